@@ -1,0 +1,5 @@
+from memsvc.schema import Model
+
+
+class SummaryPolicy(Model):
+    prompt: str | None = None

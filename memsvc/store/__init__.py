@@ -1,0 +1,1 @@
+"""SQL, the only truth: tables, engines, and queries scoped to one user."""

@@ -1,0 +1,153 @@
+"""Opens the store and hands out scopes."""
+
+import hashlib
+import secrets
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+from pydantic_core import to_json
+from sqlalchemy import Connection, LargeBinary, Row, bindparam, select, type_coerce
+
+from memsvc import clock
+from memsvc.errors import Unauthenticated
+from memsvc.policy import Policy
+from memsvc.policy.retention import RetentionPolicy
+from memsvc.settings import Settings
+from memsvc.store.engines import connect
+from memsvc.store.leases import Leases
+from memsvc.store.migrating import migrate
+from memsvc.store.scope import NOBODY, Scope, UserRef
+from memsvc.store.tables.system import installation
+from memsvc.store.tables.tenants import apps, users
+
+DEFAULT_APP = "default"
+
+_POLICY = type_coerce(apps.c.policy, LargeBinary).label("policy")
+_APP_POLICY = select(_POLICY).where(apps.c.name == bindparam("app"))
+_USER = select(users, _POLICY).join_from(users, apps)
+_BY_NAME = _USER.where(users.c.app == bindparam("app"), users.c.name == bindparam("name"))
+_BY_ID = _USER.where(users.c.id == bindparam("id"))
+_LOCK_BY_NAME = _BY_NAME.with_for_update(of=users)
+_LOCK_BY_ID = _BY_ID.with_for_update(of=users)
+_SAVE = users.update().where(users.c.id == bindparam("user_id"))
+
+UserRow = Row[*tuple[Any, ...]]
+
+
+class Database:
+    def __init__(self, settings: Settings) -> None:
+        self.backend = connect(settings)
+        self.leases = Leases(self.backend)
+        self.erase_lapsed: Callable[[Scope], object] | None = None
+        """Called before a write could revive a user who has expired. It deletes the user."""
+        self._retention = RetentionPolicy(message_days=settings.retention_days)
+        with self.backend.transaction() as connection:
+            migrate(connection)
+            self.add_app(connection, DEFAULT_APP)
+            self._secret: bytes = connection.execute(select(installation.c.secret)).scalar_one()
+
+    def close(self) -> None:
+        try:
+            self.leases.release_all()
+        finally:
+            self.backend.engine.dispose()
+
+    def keyed_hash(self, *parts: str) -> bytes:
+        """Stands for `parts` where they may not be stored. Useless without this database."""
+        return hashlib.blake2b(to_json(parts), key=self._secret, digest_size=32).digest()
+
+    def add_app(self, connection: Connection, app: str) -> None:
+        insert = self.backend.upsert(apps).values(name=app, policy={})
+        connection.execute(insert.on_conflict_do_nothing())
+
+    @contextmanager
+    def reading(self, user: UserRef) -> Iterator[Scope]:
+        """A snapshot of what may be served. An unknown or lapsed user's is empty."""
+        with self.inspecting(user) as scope:
+            yield replace(scope, user_id=NOBODY) if scope.lapsed else scope
+
+    @contextmanager
+    def writing(self, user: UserRef) -> Iterator[Scope]:
+        """A write for the app: it creates the user, and counts as the user's activity.
+
+        The user's row is locked throughout, which gives all of that user's writes one order.
+        """
+        with self.backend.transaction() as connection:
+            scope = self._lock_or_create(connection, user)
+            if scope.lapsed and self.erase_lapsed:
+                self.erase_lapsed(scope)
+                scope = self._lock_or_create(connection, user)
+            scope.active_at = scope.now
+            yield scope
+            _save(scope)
+
+    @contextmanager
+    def inspecting(self, user: UserRef | int) -> Iterator[Scope]:
+        """A snapshot for background work, by name or by id. It shows lapsed users too."""
+        with self.backend.snapshot() as connection:
+            yield self._find(connection, user, lock=False)
+
+    @contextmanager
+    def maintaining(self, user: UserRef | int) -> Iterator[Scope]:
+        """A write for background work or erasure. For a user who is gone, the id is NOBODY."""
+        with self.backend.transaction() as connection:
+            scope = self._find(connection, user, lock=True)
+            yield scope
+            _save(scope)
+
+    def _find(self, connection: Connection, user: UserRef | int, *, lock: bool) -> Scope:
+        if isinstance(user, int):
+            row = connection.execute(_LOCK_BY_ID if lock else _BY_ID, {"id": user}).first()
+            user = UserRef("", "")
+        else:
+            statement = _LOCK_BY_NAME if lock else _BY_NAME
+            row = connection.execute(statement, {"app": user.app, "name": user.name}).first()
+        return self._nobody(connection, user) if row is None else self._scope(connection, row)
+
+    def _lock_or_create(self, connection: Connection, user: UserRef) -> Scope:
+        names = {"app": user.app, "name": user.name}
+        while (row := connection.execute(_LOCK_BY_NAME, names).first()) is None:
+            if connection.scalar(_APP_POLICY, names) is None:
+                raise Unauthenticated(f"There is no app named {user.app!r}.")
+            new = {"id": 1 + secrets.randbits(62), "version": 0, "epoch": 0}
+            connection.execute(
+                self.backend.upsert(users).on_conflict_do_nothing(),
+                names | new | {"active_at": clock.now()},
+            )
+        return self._scope(connection, row)
+
+    def _scope(self, connection: Connection, row: UserRow) -> Scope:
+        policy = _parse_policy(row.policy)
+        retention = policy.retention.over(self._retention)
+        if row.retention:
+            retention = RetentionPolicy(**row.retention).over(retention)
+        return Scope(
+            connection=connection,
+            user=UserRef(row.app, row.name),
+            user_id=row.id,
+            version=row.version,
+            epoch=row.epoch,
+            active_at=row.active_at,
+            policy=policy,
+            retention=retention,
+            now=clock.now(),
+        )
+
+    def _nobody(self, connection: Connection, user: UserRef) -> Scope:
+        policy = _parse_policy(connection.scalar(_APP_POLICY, {"app": user.app}) or b"{}")
+        now = clock.now()
+        retention = policy.retention.over(self._retention)
+        return Scope(connection, user, NOBODY, 0, 0, now, policy, retention, now)
+
+
+@lru_cache(maxsize=1024)
+def _parse_policy(stored: bytes) -> Policy:
+    return Policy.model_validate_json(stored)
+
+
+def _save(scope: Scope) -> None:
+    counters = {"version": scope.version, "epoch": scope.epoch, "active_at": scope.active_at}
+    scope.connection.execute(_SAVE, {"user_id": scope.user_id} | counters)

@@ -1,0 +1,111 @@
+"""What differs between SQLite and PostgreSQL: connecting, beginning and upserting."""
+
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+
+import sqlalchemy
+from sqlalchemy import URL, Connection, Table, event, make_url
+from sqlalchemy.dialects import postgresql, sqlite
+
+from memsvc.errors import InvalidInput, Unavailable
+from memsvc.settings import Settings
+
+# Long enough to sit out a scrub, which rewrites the whole database.
+_LOCK_WAIT_SECONDS = 300
+
+
+class Sqlite:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        # SQLite gives its WAL the mode of this file.
+        if not path.exists():
+            path.touch(mode=0o600)
+        self.engine = sqlalchemy.create_engine(
+            URL.create("sqlite", database=str(path)),
+            # With the driver's own transaction handling, reads would have no snapshot.
+            connect_args={"isolation_level": None, "timeout": _LOCK_WAIT_SECONDS},
+            pool_size=16,
+            max_overflow=-1,
+            pool_use_lifo=True,
+            hide_parameters=True,
+        )
+        event.listen(self.engine, "connect", self._prepare)
+        # SQLite's own lock polls with growing sleeps. Within a process, queueing is faster.
+        self._writer = threading.Lock()
+
+    @staticmethod
+    def _prepare(connection: sqlite3.Connection, _: object) -> None:
+        connection.executescript("""
+            PRAGMA journal_mode = WAL;
+            PRAGMA synchronous = FULL;
+            PRAGMA foreign_keys = ON;
+            PRAGMA journal_size_limit = 67108864;
+        """)
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Connection]:
+        """A read that sees one moment."""
+        with self.engine.connect() as connection:
+            connection.exec_driver_sql("BEGIN")
+            yield connection
+
+    @contextmanager
+    def transaction(self) -> Iterator[Connection]:
+        """A write, committed on leaving."""
+        with self.sole_writer() as connection:
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+            connection.commit()
+
+    @contextmanager
+    def sole_writer(self) -> Iterator[Connection]:
+        """A connection outside any transaction, while this process's other writers wait."""
+        if not self._writer.acquire(timeout=_LOCK_WAIT_SECONDS):
+            raise Unavailable("The database is busy.")
+        try:
+            with self.engine.connect() as connection:
+                yield connection
+        finally:
+            self._writer.release()
+
+    def upsert(self, table: Table) -> sqlite.Insert:
+        """An INSERT that takes ON CONFLICT."""
+        return sqlite.insert(table)
+
+
+class Postgres:
+    def __init__(self, url: URL) -> None:
+        self.engine = sqlalchemy.create_engine(
+            url.set(drivername="postgresql+psycopg"),
+            connect_args={"connect_timeout": 5},
+            pool_size=12,
+            max_overflow=8,
+            pool_use_lifo=True,
+            hide_parameters=True,
+        )
+        self._snapshots = self.engine.execution_options(isolation_level="REPEATABLE READ")
+
+    def snapshot(self) -> AbstractContextManager[Connection]:
+        # Ending with a rollback would make psycopg drop its prepared statements.
+        return self._snapshots.begin()
+
+    def transaction(self) -> AbstractContextManager[Connection]:
+        return self.engine.begin()
+
+    def upsert(self, table: Table) -> postgresql.Insert:
+        return postgresql.insert(table)
+
+
+def connect(settings: Settings) -> Sqlite | Postgres:
+    settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if settings.database_url is None:
+        return Sqlite(settings.data_dir / "memsvc.db")
+    url = make_url(settings.database_url.get_secret_value())
+    if url.get_backend_name() in ("postgresql", "postgres"):
+        return Postgres(url)
+    if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
+        return Sqlite(Path(url.database).absolute())
+    raise InvalidInput("MEMSVC_DATABASE_URL", "must be postgresql://… or sqlite:///FILE")

@@ -1,0 +1,53 @@
+"""Named claims on background work, which lapse when their holder dies."""
+
+import time
+import uuid
+from datetime import timedelta
+
+from memsvc import clock
+from memsvc.store.engines import Postgres, Sqlite
+from memsvc.store.tables.system import leases
+
+
+class Leases:
+    def __init__(self, backend: Sqlite | Postgres) -> None:
+        self._backend = backend
+        self._holder = uuid.uuid4().hex
+        self._renew_at: dict[str, float] = {}
+
+    def hold(self, name: str, seconds: float) -> bool:
+        """Take or keep the lease, unless another process has it. Call outside a transaction.
+
+        It is renewed only when half spent, so calling this before each step is cheap.
+        """
+        asked_at = time.monotonic()
+        if asked_at < self._renew_at.get(name, 0):
+            return True
+        now = clock.now()
+        claim = {"holder": self._holder, "expires_at": now + timedelta(seconds=seconds)}
+        statement = (
+            self._backend.upsert(leases)
+            .values(name=name, **claim)
+            .on_conflict_do_update(
+                index_elements=[leases.c.name],
+                set_=claim,
+                where=(leases.c.holder == self._holder) | (leases.c.expires_at < now),
+            )
+            .returning(leases.c.name)
+        )
+        with self._backend.transaction() as connection:
+            held = connection.scalar(statement) is not None
+        if held:
+            self._renew_at[name] = asked_at + seconds / 2
+        return held
+
+    def release(self, name: str) -> None:
+        if self._renew_at.pop(name, None) is not None:
+            with self._backend.transaction() as connection:
+                connection.execute(
+                    leases.delete().where(leases.c.name == name, leases.c.holder == self._holder)
+                )
+
+    def release_all(self) -> None:
+        for name in list(self._renew_at):
+            self.release(name)

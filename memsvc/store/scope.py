@@ -1,0 +1,137 @@
+"""The one place where reads and writes are tied to a user, and expired rows are hidden."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from functools import cache
+from typing import Any
+
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    CursorResult,
+    Delete,
+    Executable,
+    Insert,
+    Select,
+    Table,
+    Update,
+    and_,
+    bindparam,
+    or_,
+    select,
+)
+
+from memsvc.policy import Policy
+from memsvc.policy.retention import RetentionPolicy
+
+NOBODY = 0
+"""The id of a user who does not exist. Every query in that scope finds nothing."""
+
+BEFORE_ALL = datetime(1800, 1, 1, tzinfo=UTC)
+
+
+@dataclass(frozen=True, slots=True)
+class UserRef:
+    app: str
+    name: str
+
+
+@dataclass(slots=True)
+class Scope:
+    """One transaction on one user's data."""
+
+    connection: Connection
+    user: UserRef
+    user_id: int
+    version: int
+    epoch: int
+    active_at: datetime
+    policy: Policy
+    retention: RetentionPolicy
+    """The user's overrides, over the app's policy, over the settings."""
+    now: datetime
+
+    @property
+    def cutoff(self) -> datetime:
+        """Whatever is dated before this has expired."""
+        return self._ago(self.retention.message_days)
+
+    @property
+    def deadline(self) -> datetime:
+        """Whatever has an `expires_at` before this has expired."""
+        return self._ago(0)
+
+    @property
+    def lapsed(self) -> bool:
+        """Whether the whole user has expired through inactivity."""
+        return self.active_at < self._ago(self.retention.inactive_days)
+
+    def _ago(self, days: int | None) -> datetime:
+        if days is None or self.retention.legal_hold:
+            return BEFORE_ALL
+        return self.now - timedelta(days=days)
+
+    def next_id(self) -> int:
+        """An id above all of this user's earlier ones. Only in a write."""
+        self.version += 1
+        return self.version
+
+    def run(self, statement: Executable, /, **values: Any) -> CursorResult[*tuple[Any, ...]]:
+        return self.connection.execute(statement, values | self._bounds())
+
+    def run_many(self, statement: Executable, rows: Sequence[Mapping[str, Any]]) -> None:
+        if rows:
+            bounds = self._bounds()
+            self.connection.execute(statement, [{**row, **bounds} for row in rows])
+
+    def insert(self, table: Table, rows: Sequence[Mapping[str, Any]]) -> None:
+        if rows:
+            owned = [{**row, "user_id": self.user_id} for row in rows]
+            self.connection.execute(_insert(table), owned)
+
+    def _bounds(self) -> dict[str, Any]:
+        return {
+            "scope_user": self.user_id,
+            "scope_cutoff": self.cutoff,
+            "scope_deadline": self.deadline,
+        }
+
+
+def owned(table: Table) -> ColumnElement[bool]:
+    """The scope's rows, expired or not."""
+    return table.c.user_id == bindparam("scope_user")
+
+
+def unexpired(table: Table) -> ColumnElement[bool]:
+    """Judged by the columns that `table.info` names as `dated_by` and `expires_by`."""
+    conditions = []
+    for role, bound in (("dated_by", "scope_cutoff"), ("expires_by", "scope_deadline")):
+        if role in table.info:
+            column = table.c[table.info[role]]
+            fresh = column >= bindparam(bound)
+            conditions.append(or_(column.is_(None), fresh) if column.nullable else fresh)
+    return and_(True, *conditions)
+
+
+def select_own(table: Table, *columns: Any) -> Select[*tuple[Any, ...]]:
+    """The scope's rows that may be served: all of their columns, or the given ones."""
+    return select_stored(table, *columns).where(unexpired(table))
+
+
+def select_stored(table: Table, *columns: Any) -> Select[*tuple[Any, ...]]:
+    """Like `select_own`, but with the expired rows that are not erased yet."""
+    return select(*columns or [table]).select_from(table).where(owned(table))
+
+
+def update_own(table: Table) -> Update:
+    return table.update().where(owned(table))
+
+
+def delete_own(table: Table) -> Delete:
+    return table.delete().where(owned(table))
+
+
+@cache
+def _insert(table: Table) -> Insert:
+    return table.insert()

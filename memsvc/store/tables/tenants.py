@@ -1,0 +1,47 @@
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    ForeignKey,
+    LargeBinary,
+    String,
+    Table,
+    UniqueConstraint,
+)
+
+from memsvc.store.tables.base import Document, Timestamp, metadata
+
+apps = Table(
+    "apps",
+    metadata,
+    Column("name", String, primary_key=True),
+    Column("policy", Document, nullable=False),
+)
+
+keys = Table(
+    "keys",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("app", String, ForeignKey("apps.name", ondelete="CASCADE"), nullable=False),
+    Column("hash", LargeBinary, nullable=False, unique=True),
+    Column("admin", Boolean, nullable=False),
+    Column("created_at", Timestamp, nullable=False),
+    Column("revoked_at", Timestamp),
+)
+
+users = Table(
+    "users",
+    metadata,
+    # Random, so that it is opaque outside SQL and a returning user never meets an old cache.
+    Column("id", BigInteger, primary_key=True, autoincrement=False),
+    Column("app", String, ForeignKey("apps.name"), nullable=False),
+    Column("name", String, nullable=False),
+    # The last row id handed out. A cache that has seen this version lacks nothing.
+    Column("version", BigInteger, nullable=False),
+    # Counts erasures. A cache of an earlier epoch holds too much.
+    Column("epoch", BigInteger, nullable=False),
+    Column("active_at", Timestamp, nullable=False),
+    # A RetentionPolicy that overrides the app's.
+    Column("retention", Document),
+    UniqueConstraint("app", "name"),
+)
