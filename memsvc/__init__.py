@@ -1,1 +1,3 @@
 """Long-term memory for LLM apps."""
+
+__version__ = "0.1.0"

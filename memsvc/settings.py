@@ -22,6 +22,7 @@ class Settings(BaseSettings):
     api_key: SecretStr | None = None
     admin_key: SecretStr | None = None
     requests_per_second: int = Field(default=1_000, ge=1)
+    cors_origins: list[str] = []
 
     embedding_model: str = "ibm-granite/granite-embedding-97m-multilingual-r2"
     rerank_model: str = "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1"

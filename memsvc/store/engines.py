@@ -1,13 +1,15 @@
 """What differs between SQLite and PostgreSQL: connecting, beginning and upserting."""
 
+import os
 import sqlite3
+import stat
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 import sqlalchemy
-from sqlalchemy import URL, Connection, Table, event, make_url
+from sqlalchemy import URL, Connection, Table, event, exc, make_url
 from sqlalchemy.dialects import postgresql, sqlite
 
 from memsvc.errors import InvalidInput, Unavailable
@@ -15,6 +17,9 @@ from memsvc.settings import Settings
 
 # Long enough to sit out a scrub, which rewrites the whole database.
 _LOCK_WAIT_SECONDS = 300
+
+OUTAGES = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError)
+"""The database is down, locked, or out of space or connections. Trying again may help."""
 
 
 class Sqlite:
@@ -100,7 +105,7 @@ class Postgres:
 
 
 def connect(settings: Settings) -> Sqlite | Postgres:
-    settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+    _make_private(settings.data_dir)
     if settings.database_url is None:
         return Sqlite(settings.data_dir / "memsvc.db")
     url = make_url(settings.database_url.get_secret_value())
@@ -109,3 +114,11 @@ def connect(settings: Settings) -> Sqlite | Postgres:
     if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
         return Sqlite(Path(url.database).absolute())
     raise InvalidInput("MEMSVC_DATABASE_URL", "must be postgresql://… or sqlite:///FILE")
+
+
+def _make_private(folder: Path) -> None:
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    found = folder.stat()
+    # A folder that all share, like /tmp, or another owner's volume, is not ours to close.
+    if found.st_uid == os.geteuid() and not found.st_mode & stat.S_ISVTX:
+        folder.chmod(0o700)

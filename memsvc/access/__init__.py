@@ -1,0 +1,1 @@
+"""Who may do what: keys, user tokens, request rates and app policies."""

@@ -1,0 +1,81 @@
+import importlib
+import pkgutil
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, closing
+from typing import Any
+
+from fastapi import FastAPI
+from fastapi.exceptions import RequestValidationError
+from fastapi.middleware.cors import CORSMiddleware
+from fastapi_offline import FastAPIOffline
+from starlette.exceptions import HTTPException
+
+from memsvc import __version__
+from memsvc.access.rates import RateLimiter
+from memsvc.api import routes
+from memsvc.api.boundary import RequestBoundary
+from memsvc.api.problems import respond_to_error
+from memsvc.api.routes.monitoring import open_router
+from memsvc.jobs import running
+from memsvc.logs import configure_logging
+from memsvc.memory import Memory
+from memsvc.settings import Settings
+
+
+def create_app(memory: Memory) -> FastAPI:
+    """The routes over `memory`, without its background work."""
+    app = FastAPIOffline(
+        title="memsvc",
+        summary="Long-term memory for LLM apps",
+        version=__version__,
+        redoc_url=None,
+        # With a redirect, deleting a message with an empty id could reach another route.
+        redirect_slashes=False,
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+        generate_unique_id_function=lambda route: route.name,
+        exception_handlers=dict.fromkeys((HTTPException, RequestValidationError), respond_to_error),
+    )
+    app.state.memory = memory
+    app.state.rate_limiter = RateLimiter(memory.settings.requests_per_second)
+    app.add_middleware(RequestBoundary)
+    if origins := memory.settings.cors_origins:
+        app.add_middleware(
+            CORSMiddleware, allow_origins=origins, allow_methods=["*"], allow_headers=["*"]
+        )
+    for module in pkgutil.iter_modules(routes.__path__, f"{routes.__name__}."):
+        app.include_router(importlib.import_module(module.name).router)
+    app.include_router(open_router)
+    _declare_bearer_keys(app)
+    return app
+
+
+def create_server() -> FastAPI:
+    """One server process: the routes, and the background work for as long as they are served."""
+    settings = Settings()
+    configure_logging(settings.log_level)
+    memory = Memory(settings)
+    app = create_app(memory)
+    inner = app.router.lifespan_context
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        with closing(memory), running(memory.jobs):
+            async with inner(app):
+                yield
+
+    memory.vectors.warm()
+    app.router.lifespan_context = lifespan
+    return app
+
+
+def _declare_bearer_keys(app: FastAPI) -> None:
+    """Routes check keys themselves, before reading a body, so FastAPI cannot infer this."""
+    describe = app.openapi
+
+    def openapi() -> dict[str, Any]:
+        document = describe()
+        document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+        document["security"] = [{"key": []}]
+        return document
+
+    app.openapi = openapi  # type: ignore[method-assign]

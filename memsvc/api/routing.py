@@ -1,0 +1,110 @@
+"""What every route checks before its handler runs: the caller, the URL and the body."""
+
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.dependencies.utils import get_flat_params
+from fastapi.routing import APIRoute
+from starlette.datastructures import MutableHeaders
+
+from memsvc import limits
+from memsvc.access.keys import Caller, Keys
+from memsvc.api.problems import MEDIA_TYPE, Problem
+from memsvc.errors import Forbidden, InvalidInput, TooLarge, Unauthenticated
+from memsvc.strict_json import parse_json
+
+_PARSE_IN_THREAD_BYTES = 100_000
+
+
+def new_router(tag: str) -> APIRouter:
+    """Routes under /v1/users/{user} take any key, or that user's token. All others are admin's."""
+    problem = {"content": {MEDIA_TYPE: {"schema": _problem_schema()}}}
+    return APIRouter(
+        tags=[tag],
+        route_class=GuardedRoute,
+        responses={
+            "4XX": {"description": "The request was refused, and nothing was stored.", **problem},
+            503: {"description": "Try again after `Retry-After` seconds.", **problem},
+        },
+    )
+
+
+class GuardedRoute(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+        parameters = {
+            field.alias
+            for field in get_flat_params(self.dependant)
+            if field.alias not in self.param_convertors
+        }
+        for_admins = not self.path.startswith("/v1/users/{user}/")
+
+        async def guard(request: Request) -> Response:
+            caller = request.state.caller = await authenticate(request)
+            if for_admins and not caller.admin:
+                raise Forbidden("This route needs an admin key.")
+            if caller.user is not None and caller.user != request.path_params["user"]:
+                raise Forbidden("This token is for another user.")
+            for name in request.query_params.keys() - parameters:
+                raise InvalidInput(name[:64], "is not a query parameter of this route")
+            return await handle(await _with_parsed_body(request, expected=bool(self.body_field)))
+
+        return guard
+
+
+async def authenticate(request: Request) -> Caller:
+    """Who is calling, counted against that caller's rate."""
+    scheme, _, credential = request.headers.get("authorization", "").partition(" ")
+    if scheme.lower() != "bearer" or not (credential := credential.strip()):
+        raise Unauthenticated("Send a key as `Authorization: Bearer KEY`.")
+    keys: Keys = request.app.state.memory.keys
+    caller = keys.recognise(credential) or await run_in_threadpool(keys.authenticate, credential)
+    request.app.state.rate_limiter.admit(caller)
+    return caller
+
+
+class _ParsedRequest(Request):
+    data = b""
+    value: Any = None
+
+    async def body(self) -> bytes:
+        return self.data
+
+    async def json(self) -> Any:
+        return self.value
+
+
+async def _with_parsed_body(request: Request, *, expected: bool) -> Request:
+    data = await _read(request)
+    # `curl -d` calls its body a form. Keys are never ambient, so the label guards nothing.
+    MutableHeaders(scope=request.scope)["content-type"] = "application/json"
+    parsed = _ParsedRequest(request.scope, request.receive)
+    if data:
+        large = len(data) > _PARSE_IN_THREAD_BYTES
+        parsed.data = data
+        parsed.value = await run_in_threadpool(parse_json, data) if large else parse_json(data)
+    if parsed.value and not expected:
+        field = next(iter(parsed.value)) if isinstance(parsed.value, dict) else "body"
+        raise InvalidInput(field[:64], "this route takes no body")
+    return parsed
+
+
+async def _read(request: Request) -> bytes:
+    too_large = TooLarge(f"The body must be at most {limits.BODY_BYTES} bytes.")
+    if int(request.headers.get("content-length", 0)) > limits.BODY_BYTES:
+        raise too_large
+    data = bytearray()
+    async for piece in request.stream():
+        data += piece
+        if len(data) > limits.BODY_BYTES:
+            raise too_large
+    return bytes(data)
+
+
+def _problem_schema() -> dict[str, Any]:
+    schema = Problem.model_json_schema()
+    # A reference to a local definition would not resolve inside the OpenAPI document.
+    schema["properties"]["errors"] = {"type": "array", "items": schema.pop("$defs")["FieldError"]}
+    return schema

@@ -1,0 +1,63 @@
+"""Options and output that commands share."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from datetime import datetime
+from typing import Annotated
+
+import typer
+from pydantic import TypeAdapter, ValidationError
+from pydantic_core import to_json
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from memsvc.logs import configure_logging
+from memsvc.memory import Memory
+from memsvc.schema import Id
+from memsvc.settings import Settings
+
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def check_id(value: str | None) -> str | None:
+    try:
+        return None if value is None else TypeAdapter(Id).validate_python(value)
+    except ValidationError as error:
+        raise typer.BadParameter(error.errors()[0]["msg"]) from None
+
+
+UserOption = Annotated[str, typer.Option("--user", help="The user's id.", callback=check_id)]
+AppOption = Annotated[str, typer.Option("--app", help="The app's name.", callback=check_id)]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
+
+
+@contextmanager
+def open_memory(settings: Settings | None = None) -> Iterator[Memory]:
+    """The store that the settings name. Safe beside a running server."""
+    configure_logging("warning")
+    with closing(Memory(settings or Settings())) as memory:
+        yield memory
+
+
+def plain(value: object) -> Text:
+    """Shown as it is: neither markup nor terminal escapes in it take effect."""
+    if isinstance(value, datetime):
+        value = value.isoformat(" ", "seconds")
+    return Text(_CONTROLS.sub("\ufffd", "" if value is None else str(value)))
+
+
+def print_table(
+    headings: Sequence[str], rows: Iterable[Sequence[object]], title: str | None = None
+) -> None:
+    table = Table(title=title and plain(title), title_justify="left")
+    for heading in headings:
+        table.add_column(heading, overflow="fold")
+    for row in rows:
+        table.add_row(*map(plain, row))
+    Console().print(table)
+
+
+def print_json(value: object) -> None:
+    print(to_json(value).decode())

@@ -1,0 +1,74 @@
+from typing import Annotated
+
+import typer
+
+from memsvc import limits
+from memsvc.access.keys import NewKey
+from memsvc.cli.common import AppOption, JsonOption, open_memory, print_json, print_table
+from memsvc.store.database import DEFAULT_APP
+
+commands = typer.Typer()
+keys = typer.Typer(help="Create, list, rotate and revoke keys.", no_args_is_help=True)
+commands.add_typer(keys, name="keys")
+
+KeyId = Annotated[str, typer.Argument(help="The key's id, from `memsvc keys list`.")]
+
+
+@keys.command()
+def create(
+    app: AppOption = DEFAULT_APP,
+    admin: Annotated[bool, typer.Option("--admin", help="Also opens the admin routes.")] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Make a key, and its app if that is new. The key is shown this once."""
+    with open_memory() as memory:
+        show_key(memory.keys.create(app, admin=admin), as_json)
+
+
+@keys.command("list")
+def list_keys(as_json: JsonOption = False) -> None:
+    """List the stored keys of all apps."""
+    with open_memory() as memory:
+        found = memory.keys.find_all()
+    if as_json:
+        print_json(found)
+    else:
+        print_table(
+            ["Id", "App", "Kind", "Created", "Revoked"],
+            [
+                (key.id, key.app, "admin" if key.admin else "app", key.created_at, key.revoked_at)
+                for key in found
+            ],
+        )
+
+
+@keys.command()
+def rotate(
+    key_id: KeyId,
+    grace_seconds: Annotated[
+        int, typer.Option(min=0, max=limits.GRACE_SECONDS, help="How long the old key works on.")
+    ] = 0,
+    as_json: JsonOption = False,
+) -> None:
+    """Replace a key with a new one of the same app and kind."""
+    with open_memory() as memory:
+        show_key(memory.keys.rotate(key_id, grace_seconds=grace_seconds), as_json)
+
+
+@keys.command()
+def revoke(key_id: KeyId, as_json: JsonOption = False) -> None:
+    """End a key, and the tokens that it issued."""
+    with open_memory() as memory:
+        key = memory.keys.revoke(key_id)
+    if as_json:
+        print_json(key)
+    else:
+        print(f"Revoked {key.id}.")
+
+
+def show_key(key: NewKey, as_json: bool = False) -> None:
+    if as_json:
+        print_json(key)
+    else:
+        kind = "Admin" if key.admin else "App"
+        print(f"{kind} key (app {key.app}, id {key.id}, shown once): {key.key}", flush=True)

@@ -1,0 +1,65 @@
+import os
+import signal
+import tempfile
+import threading
+from contextlib import ExitStack
+from typing import Annotated
+
+import typer
+import uvicorn
+
+from memsvc.cli.common import open_memory
+from memsvc.cli.keys import show_key
+from memsvc.jobs import running
+from memsvc.logs import configure_logging
+
+commands = typer.Typer()
+
+_DRAIN_SECONDS = 30
+
+
+@commands.command()
+def serve(
+    host: Annotated[str, typer.Option(help="0.0.0.0 listens on every interface.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=1, max=65535)] = 8000,
+    workers: Annotated[int, typer.Option(min=1, help="Processes, each with its own model.")] = 1,
+) -> None:
+    """Serve the API, the console and MCP, and do the background work."""
+    with open_memory() as memory:
+        for key in memory.keys.create_first():
+            show_key(key)
+        print(
+            f"Starting on http://{host}:{port} with data in {memory.settings.data_dir}", flush=True
+        )
+    with ExitStack() as stack:
+        if workers > 1:
+            metrics_dir = stack.enter_context(tempfile.TemporaryDirectory(prefix="memsvc-metrics-"))
+            os.environ["PROMETHEUS_MULTIPROC_DIR"] = metrics_dir
+        uvicorn.run(
+            "memsvc.api.app:create_server",
+            factory=True,
+            host=host,
+            port=port,
+            workers=workers,
+            # uvicorn's own access log would hold callers' ids.
+            access_log=False,
+            log_config=None,
+            ws="none",
+            # Longer than clients and balancers keep a connection idle, so that they close first.
+            timeout_keep_alive=75,
+            timeout_graceful_shutdown=_DRAIN_SECONDS,
+            timeout_worker_healthcheck=60,
+        )
+
+
+@commands.command()
+def worker() -> None:
+    """Do the background work alone: embedding, summaries, scrubbing and retention."""
+    stopping = threading.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: stopping.set())
+    with open_memory() as memory:
+        configure_logging(memory.settings.log_level)
+        memory.vectors.warm()
+        with running(memory.jobs):
+            stopping.wait()

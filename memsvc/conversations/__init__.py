@@ -1,0 +1,1 @@
+"""Storing messages, and listing users, sessions and messages."""

@@ -1,0 +1,44 @@
+"""The services, wired together. Every face works through this."""
+
+from memsvc.access.keys import Keys
+from memsvc.access.policies import Policies
+from memsvc.context.service import Contexts
+from memsvc.conversations.listing import Listing
+from memsvc.conversations.service import Conversations
+from memsvc.facts.service import Facts
+from memsvc.forgetting.service import Forgetting
+from memsvc.jobs import Job
+from memsvc.recall.service import Recall
+from memsvc.settings import Settings
+from memsvc.store.database import Database
+from memsvc.summaries.service import Summaries
+from memsvc.vectors.service import Vectors
+
+
+class Memory:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.database = database = Database(settings)
+        self.keys = Keys(database, settings)
+        self.policies = Policies(database)
+        self.vectors = Vectors(database, settings)
+        self.recall = Recall(database, self.vectors, settings)
+        self.facts = Facts(database)
+        self.summaries = Summaries(database, settings)
+        self.forgetting = Forgetting(database, settings, self.recall, self.vectors)
+        self.conversations = Conversations(database, self.forgetting)
+        self.listing = Listing(database)
+        self.contexts = Contexts(database, self.conversations, self.recall, self.summaries)
+        database.erase_lapsed = self.forgetting.erase_lapsed
+
+    @property
+    def jobs(self) -> list[Job]:
+        return [*self.vectors.jobs, *self.summaries.jobs, *self.forgetting.jobs]
+
+    def update_metrics(self) -> None:
+        for service in (self.vectors, self.summaries, self.forgetting):
+            service.update_metrics()
+
+    def close(self) -> None:
+        self.vectors.close()
+        self.database.close()
