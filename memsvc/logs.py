@@ -16,11 +16,13 @@ def configure_logging(level: str) -> None:
         structlog.processors.TimeStamper(fmt="iso"),
         _describe_exception,
     ]
+    # Through `logging`, which survives a full disk where a plain write would raise.
     structlog.configure(
-        processors=[*processors, structlog.processors.JSONRenderer()],
+        processors=[*processors, structlog.stdlib.ProcessorFormatter.wrap_for_formatter],
         wrapper_class=structlog.make_filtering_bound_logger(level),
-        logger_factory=lambda: structlog.WriteLogger(sys.stderr),
+        logger_factory=lambda: logging.getLogger("memsvc"),
     )
+    logging.getLogger("memsvc").setLevel(level.upper())
     handler = logging.StreamHandler()
     handler.setFormatter(
         structlog.stdlib.ProcessorFormatter(
