@@ -1,0 +1,1 @@
+"""Erasing, scrubbing and retention. docs/forgetting.md says what is promised."""
