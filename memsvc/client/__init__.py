@@ -1,0 +1,61 @@
+"""The Python client. It needs httpx and nothing else."""
+
+from memsvc.client.clients import AsyncClient, Client
+from memsvc.client.errors import (
+    ApiError,
+    ClientError,
+    Conflict,
+    Erased,
+    Forbidden,
+    InvalidInput,
+    NotFound,
+    RateLimited,
+    ServerError,
+    TooLarge,
+    Unauthenticated,
+    Unreachable,
+)
+from memsvc.client.options import ContextOptions, Format
+from memsvc.client.replies import (
+    Context,
+    Fact,
+    Key,
+    Message,
+    Position,
+    Receipt,
+    SearchReply,
+    SearchResult,
+    Session,
+    Token,
+    User,
+)
+
+__all__ = [
+    "ApiError",
+    "AsyncClient",
+    "Client",
+    "ClientError",
+    "Conflict",
+    "Context",
+    "ContextOptions",
+    "Erased",
+    "Fact",
+    "Forbidden",
+    "Format",
+    "InvalidInput",
+    "Key",
+    "Message",
+    "NotFound",
+    "Position",
+    "RateLimited",
+    "Receipt",
+    "SearchReply",
+    "SearchResult",
+    "ServerError",
+    "Session",
+    "Token",
+    "TooLarge",
+    "Unauthenticated",
+    "Unreachable",
+    "User",
+]

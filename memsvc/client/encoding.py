@@ -1,0 +1,94 @@
+"""Callers' ids, messages and SDK objects, in the form that the API takes."""
+
+import hashlib
+import json
+import uuid
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from typing import Any, Protocol
+from urllib.parse import quote
+
+from memsvc.client.options import Format
+from memsvc.client.replies import Context, Json
+
+
+class SdkObject(Protocol):
+    """An object of the anthropic or openai SDK. Both build on pydantic."""
+
+    @property
+    def model_fields_set(self) -> set[str]: ...
+
+
+OneMessage = str | Mapping[str, Any] | SdkObject
+"""A string is the user's words."""
+Messages = OneMessage | Iterable[OneMessage]
+
+
+def path(template: str, *ids: str) -> str:
+    """Each id stays one step of the path. Bare dots would lead to another route."""
+    return template.format(*(quote(each, safe="").replace(".", "%2E") for each in ids))
+
+
+def encode(value: object) -> bytes:
+    return json.dumps(value, default=_simplify, ensure_ascii=False, allow_nan=False).encode()
+
+
+def _simplify(value: Any) -> Any:
+    if isinstance(value, datetime):
+        # To Python a time without an offset is local; to the server it would be UTC.
+        return (value if value.tzinfo else value.astimezone()).isoformat()
+    if isinstance(value, Mapping) or _is_sdk_object(value):
+        return _fields(value)
+    raise TypeError(f"A {type(value).__name__} cannot be sent as JSON.")
+
+
+def _is_sdk_object(value: object) -> bool:
+    return hasattr(value, "model_fields_set")
+
+
+def _fields(value: Any) -> Json:
+    """A mapping's items, or the fields that the SDK itself would send of its object."""
+    if not _is_sdk_object(value):
+        return dict(value)
+    sent = value.model_fields_set - set(getattr(value, "__api_exclude__", ()))
+    aliases = {name: field.alias for name, field in type(value).model_fields.items()}
+    return {aliases.get(name) or name: each for name, each in value if name in sent}
+
+
+def with_ids(messages: Any) -> list[Json]:
+    """Ids are made before the first try, so that no retry can store a message twice."""
+    if isinstance(messages, str | Mapping) or _is_sdk_object(messages):
+        messages = [messages]
+    bodies = [
+        {"role": "user", "content": each} if isinstance(each, str) else _fields(each)
+        for each in messages
+    ]
+    return [body | {"id": body.get("id") or uuid.uuid4().hex} for body in bodies]
+
+
+def reply_batch(context: Context, response: Mapping[str, Any] | SdkObject) -> Json:
+    """What stores `response`. Its ids follow from its content, so storing it twice is harmless."""
+    fields = _fields(response)
+    bodies = _messages_of(fields, context.format)
+    stem = hashlib.sha256(encode([context.context_id, bodies])).hexdigest()[:32]
+    return {
+        "messages": [
+            body | {"id": body.get("id") or f"{stem}-{index}"} for index, body in enumerate(bodies)
+        ],
+        "format": context.format,
+        "context_id": context.context_id,
+        "usage": fields.get("usage"),
+    }
+
+
+def _messages_of(response: Json, format: Format) -> list[Json]:
+    match format, response:
+        case "openai", {"choices": [choice, *_]}:
+            return [_fields(_fields(choice)["message"])]
+        case "openai-responses", {"output": output}:
+            return [_fields(item) for item in output]
+        case "anthropic", {"role": role, "content": content}:
+            return [{"role": role, "content": content}]
+        case _, {"role": _}:
+            return [response]
+    raise ValueError(f"This is no response in the context's format, {format!r}.")

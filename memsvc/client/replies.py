@@ -1,0 +1,136 @@
+"""What routes answer."""
+
+from dataclasses import dataclass, field, fields
+from datetime import datetime
+from functools import cache
+from typing import Any, Self
+
+from memsvc.client.options import Format
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Reply:
+    @classmethod
+    def read(cls, data: Json) -> Self:
+        """Fields that a newer server adds are passed over."""
+        values = {name: data[name] for name in _field_names(cls) if name in data}
+        for name, value in values.items():
+            if value and name.endswith("_at"):
+                values[name] = datetime.fromisoformat(value)
+        return cls(**values)
+
+
+@cache
+def _field_names(kind: type[Reply]) -> list[str]:
+    return [each.name for each in fields(kind)]
+
+
+@dataclass(frozen=True)
+class Position(Reply):
+    id: str
+    seq: int
+
+
+@dataclass(frozen=True)
+class Message(Reply):
+    id: str
+    seq: int
+    created_at: datetime
+    format: Format
+    body: Json
+    """The provider's own object."""
+    metadata: Json | None = None
+
+    @classmethod
+    def read(cls, data: Json) -> Self:
+        body = {key: value for key, value in data.items() if key not in _field_names(cls)}
+        return super().read(data | {"body": body})
+
+
+@dataclass(frozen=True)
+class Context(Reply):
+    user: str
+    session: str
+    format: Format
+    context_id: str | None
+    request: Json
+    """Keyword arguments for the provider's SDK."""
+    parts: Json
+    tokens: dict[str, int]
+    edits: list[Json]
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class SearchResult(Reply):
+    id: str
+    session: str
+    role: str
+    name: str | None
+    text: str
+    span: list[int]
+    """The start and stop of the stretch of `text` that matched best."""
+    created_at: datetime
+    metadata: Json | None
+    score: float
+    signals: dict[str, float] | None = None
+
+
+@dataclass(frozen=True)
+class SearchReply(Reply):
+    results: list[SearchResult]
+    pending: int
+
+    @classmethod
+    def read(cls, data: Json) -> Self:
+        return super().read(data | {"results": list(map(SearchResult.read, data["results"]))})
+
+
+@dataclass(frozen=True)
+class Session(Reply):
+    id: str
+    messages: int
+    tokens: int
+    started_at: datetime
+    last_message_at: datetime
+
+
+@dataclass(frozen=True)
+class Fact(Reply):
+    key: str
+    value: str
+    kind: str
+    session: str | None
+    expires_at: datetime | None
+
+
+@dataclass(frozen=True)
+class Receipt(Reply):
+    id: str
+    state: str
+    counts: dict[str, int]
+
+
+@dataclass(frozen=True)
+class User(Reply):
+    id: str
+    active_at: datetime
+
+
+@dataclass(frozen=True)
+class Token(Reply):
+    token: str = field(repr=False)
+    expires_at: datetime
+
+
+@dataclass(frozen=True)
+class Key(Reply):
+    id: str
+    app: str
+    admin: bool
+    created_at: datetime
+    revoked_at: datetime | None
+    key: str | None = field(default=None, repr=False)
+    """The secret, given only when the key is made."""
