@@ -1,0 +1,1 @@
+"""Assembles the request for the next model call."""
