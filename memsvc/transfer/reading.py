@@ -44,7 +44,6 @@ class Entry:
     body: Json
     """The provider's object. It has not been validated."""
     usage: Json | None
-    context_id: str | None
 
 
 @dataclass(slots=True)
@@ -160,7 +159,6 @@ class Reading:
                 draft.format or guess,
                 draft.body,
                 draft.usage,
-                draft.context_id,
             )
             for draft, written, created_at in turns
         ]

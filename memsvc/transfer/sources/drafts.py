@@ -30,7 +30,6 @@ class Draft:
     """The user whom the file names for this message."""
     format: Format | None = None
     usage: Json | None = None
-    context_id: str | None = None
 
 
 class Skipped(NamedTuple):

@@ -77,7 +77,6 @@ def _exported(record: Json, where: str, thread: Thread) -> Draft:
         id=as_text(record.get("id")) or None,
         format=_format(record),
         usage=as_object(record.get("usage")) or None,
-        context_id=as_label(record.get("context_id")),
     )
 
 

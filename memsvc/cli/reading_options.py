@@ -1,0 +1,107 @@
+"""Options and output of the commands that read chat files."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import datetime, tzinfo
+from pathlib import Path
+from typing import Annotated
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+import typer
+from rich import progress
+from rich.console import Console
+
+from memsvc.cli.common import print_table
+from memsvc.errors import InvalidInput
+from memsvc.transfer.dates import DateOrder
+from memsvc.transfer.reading import ReadOptions
+from memsvc.transfer.sources.drafts import Skip
+from memsvc.transfer.sources.files import Progress
+from memsvc.transfer.sources.vocabulary import FIELDS
+
+FileArgument = Annotated[
+    Path,
+    typer.Argument(
+        metavar="FILE",
+        help="A ChatGPT or Claude.ai export (zip, folder or JSON), JSON or JSON Lines of "
+        "messages, a CSV chat log, or memsvc's own export.",
+    ),
+]
+EncodingOption = Annotated[
+    str, typer.Option("--encoding", help="Of the file, such as shift_jis or utf-16.")
+]
+TimezoneOption = Annotated[
+    str | None,
+    typer.Option(
+        "--timezone", help="Of dates that name none: Asia/Tokyo or +09:00.", show_default="UTC"
+    ),
+]
+DateOrderOption = Annotated[
+    DateOrder | None, typer.Option("--date-order", help="How to read 01/02/2024.")
+]
+ColumnOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--column",
+        metavar="FIELD=HEADING",
+        help=f"The CSV column that holds a field ({', '.join(FIELDS)}). May be repeated.",
+    ),
+]
+AssistantOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--assistant", metavar="NAME", help="A speaker who is the assistant. May be repeated."
+    ),
+]
+
+
+def read_options(
+    timezone: str | None,
+    date_order: DateOrder | None,
+    columns: list[str] | None,
+    assistants: list[str] | None,
+    *,
+    owner: str | None = None,
+    user: str | None = None,
+) -> ReadOptions:
+    return ReadOptions(
+        timezone=_zone(timezone) if timezone else None,
+        date_order=date_order,
+        columns=dict(map(_column, columns or ())),
+        assistants=assistants or (),
+        owner=owner,
+        user=user,
+    )
+
+
+@contextmanager
+def progress_bars() -> Iterator[Callable[[str], Progress]]:
+    """Gives a function that adds a bar. Bars go to standard error, if that is a terminal."""
+    with progress.Progress(console=Console(stderr=True), disable=not sys.stderr.isatty()) as bars:
+
+        def add(label: str) -> Progress:
+            task = bars.add_task(label, visible=False)
+            return lambda done, total: bars.update(task, completed=done, total=total, visible=True)
+
+        yield add
+
+
+def print_skips(skips: list[Skip]) -> None:
+    if skips:
+        rows = [(skip.count, skip.reason, "\n".join(skip.examples)) for skip in skips]
+        print_table(("Skipped", "Why", "Where, at first"), rows)
+
+
+def _zone(name: str) -> tzinfo | None:
+    try:
+        return datetime.strptime(name, "%z").tzinfo if name[0] in "+-" else ZoneInfo(name)
+    except (ValueError, ZoneInfoNotFoundError, OSError):
+        raise InvalidInput("--timezone", f"{name!r} is not like Asia/Tokyo or +09:00") from None
+
+
+def _column(choice: str) -> tuple[str, str]:
+    field, _, heading = choice.partition("=")
+    if field not in FIELDS or not heading:
+        raise InvalidInput("--column", f"write FIELD=HEADING, FIELD one of {', '.join(FIELDS)}")
+    return field, heading

@@ -1,0 +1,114 @@
+import sys
+from collections.abc import Iterable
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from memsvc.cli.common import AppOption, JsonOption, UserOption, open_memory, print_json
+from memsvc.cli.reading_options import (
+    AssistantOption,
+    ColumnOption,
+    DateOrderOption,
+    EncodingOption,
+    FileArgument,
+    TimezoneOption,
+    print_skips,
+    progress_bars,
+    read_options,
+)
+from memsvc.errors import InvalidInput
+from memsvc.store.database import DEFAULT_APP
+from memsvc.store.scope import UserRef
+from memsvc.transfer.exporting import export
+from memsvc.transfer.importing import Import, ImportReport
+from memsvc.transfer.reading import read_conversations
+
+commands = typer.Typer()
+
+
+class Only(StrEnum):
+    MESSAGES = "messages"
+
+
+@commands.command("import")
+def import_file(
+    file: FileArgument,
+    user: UserOption,
+    app: AppOption = DEFAULT_APP,
+    encoding: EncodingOption = "utf-8",
+    timezone: TimezoneOption = None,
+    date_order: DateOrderOption = None,
+    column: ColumnOption = None,
+    assistant: AssistantOption = None,
+    owner: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ID",
+            help="In a log of many users, whose messages to take; '*' takes all.",
+            show_default="--user",
+        ),
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Store a file's conversations, with their dates. Running it again doubles nothing."""
+    options = read_options(timezone, date_order, column, assistant, owner=owner, user=user)
+    with open_memory() as memory, progress_bars() as add_bar:
+        reading = read_conversations(file, encoding, options, add_bar("Reading"))
+        run = Import(memory.database, memory.conversations, UserRef(app, user), reading)
+        report = run.run(add_bar("Storing"))
+    if as_json:
+        print_json(report)
+    else:
+        _print_report(report, zone_given=timezone is not None)
+    if not report.understood:
+        raise InvalidInput(file.name, "holds no message that can be imported")
+
+
+@commands.command("export")
+def export_user(
+    user: UserOption,
+    app: AppOption = DEFAULT_APP,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", dir_okay=False, help="A file, in place of standard output."),
+    ] = None,
+    only: Annotated[Only | None, typer.Option(help="Leave out facts and summaries.")] = None,
+) -> None:
+    """Write a user's messages, facts and summaries as JSON Lines, which `import` reads back."""
+    with open_memory() as memory:
+        lines = export(memory.database, UserRef(app, user), only_messages=only is not None)
+        if output is None:
+            sys.stdout.buffer.writelines(lines)
+        else:
+            _write_whole(output, lines)
+
+
+def _write_whole(path: Path, lines: Iterable[bytes]) -> None:
+    """An export that fails leaves the last one in place."""
+    if path.exists() and not path.is_file():
+        with path.open("wb") as pipe:
+            pipe.writelines(lines)
+        return
+    path = path.resolve()
+    partial = path.with_name(f"{path.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.writelines(lines)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _print_report(report: ImportReport, *, zone_given: bool) -> None:
+    print(f"Imported {report.messages:,} messages into {report.sessions:,} sessions.")
+    if report.facts or report.summaries:
+        print(f"Imported {report.facts:,} facts and {report.summaries:,} summaries.")
+    if report.already_stored:
+        print(f"{report.already_stored:,} messages were already stored.")
+    if report.messages and report.dates_without_zone and not zone_given:
+        print(f"{report.dates_without_zone:,} dates name no zone: read as UTC (see --timezone).")
+    if report.undated:
+        print(f"{report.undated:,} messages have no date: they are dated now.")
+    print_skips(report.skipped)

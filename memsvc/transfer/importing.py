@@ -1,0 +1,168 @@
+"""Stores what a file holds, in transactions short enough to run beside a server."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import NamedTuple
+
+from pydantic import Field
+from pydantic_core import to_json
+from sqlalchemy import bindparam
+
+from memsvc import limits
+from memsvc.conversations.batches import Batch, Incoming, read_incoming
+from memsvc.conversations.service import Conversations
+from memsvc.errors import InvalidInput
+from memsvc.forgetting.tombstones import Marks
+from memsvc.schema import Model
+from memsvc.store.database import Database
+from memsvc.store.messages import find_session, open_session
+from memsvc.store.scope import Scope, UserRef, select_stored, update_own
+from memsvc.store.tables.conversations import messages
+from memsvc.transfer.placing import find_erased, place
+from memsvc.transfer.reading import Conversation, Entry, Reading
+from memsvc.transfer.sources.drafts import Skip
+from memsvc.transfer.sources.files import Progress
+
+_BATCH_MESSAGES = 500
+_BATCH_BYTES = 250_000
+_INDEX = re.compile(r"\.\d+")
+
+_IN_SESSION = messages.c.session_id == bindparam("session")
+_STORED = select_stored(messages, messages.c.public_id, messages.c.text).where(
+    _IN_SESSION, messages.c.public_id.in_(bindparam("ids", expanding=True))
+)
+_SET_USAGE = update_own(messages).where(_IN_SESSION, messages.c.public_id == bindparam("message"))
+
+
+class ImportReport(Model):
+    messages: int = Field(default=0, description="Stored by this run.")
+    sessions: int = Field(default=0, description="That gained a message.")
+    facts: int = 0
+    summaries: int = 0
+    already_stored: int = 0
+    dates_without_zone: int = 0
+    undated: int = Field(default=0, description="Stored with the time of the import.")
+    skipped: list[Skip] = []
+    understood: bool = Field(
+        default=False, exclude=True, description="Whether the file held anything valid."
+    )
+
+
+@dataclass(slots=True)
+class _Target:
+    conversation: Conversation
+    session: str | None = None
+
+
+class _Pending(NamedTuple):
+    target: _Target
+    entry: Entry
+    incoming: Incoming
+
+
+class _NothingNew(Exception):
+    """Undoes a write that stored nothing, so that it neither creates a user nor keeps one alive."""
+
+
+class Import:
+    """One run of one file for one user."""
+
+    def __init__(
+        self, database: Database, conversations: Conversations, user: UserRef, reading: Reading
+    ) -> None:
+        self._database = database
+        self._conversations = conversations
+        self._user = user
+        self._reading = reading
+        self._skips = reading.skips
+        self._marks = Marks(database, user)
+        self._report = ImportReport()
+        self._sessions: set[str] = set()
+
+    def run(self, progress: Progress = lambda done, total: None) -> ImportReport:
+        done = 0
+        for batch in self._batches():
+            with suppress(_NothingNew), self._database.writing(self._user) as scope:
+                version = scope.version
+                for _, group in groupby(batch, lambda pending: id(pending.target)):
+                    self._store(scope, list(group))
+                if scope.version == version:
+                    raise _NothingNew
+            done += len(batch)
+            progress(max(done, self._reading.done), self._reading.total)
+        self._report.understood = bool(done or self._reading.derived)
+        self._report.sessions = len(self._sessions)
+        self._report.dates_without_zone = self._reading.dates_without_zone
+        self._report.skipped = self._skips.listed()
+        return self._report
+
+    def _batches(self) -> Iterator[list[_Pending]]:
+        batch: list[_Pending] = []
+        size = 0
+        for conversation in self._reading:
+            target = _Target(conversation)
+            for entry in conversation.messages:
+                try:
+                    size += _measure(entry)
+                    batch.append(_Pending(target, entry, _validate(entry)))
+                except InvalidInput as error:
+                    self._skips.add(entry.where, _INDEX.sub("", str(error)))
+                if len(batch) >= _BATCH_MESSAGES or size >= _BATCH_BYTES:
+                    yield batch
+                    batch, size = [], 0
+        if batch:
+            yield batch
+
+    def _store(self, scope: Scope, group: list[_Pending]) -> None:
+        target = group[0].target
+        name = target.session = target.session or place(scope, self._marks, target.conversation)
+        fresh = list(self._select_fresh(scope, name, group))
+        for format, run in groupby(fresh, lambda pending: pending.entry.format):
+            incoming = [pending.incoming for pending in run]
+            self._conversations.append(scope, name, Batch(messages=[], format=format), incoming)
+            self._sessions.add(name)
+        if replies := [entry for _, entry, _ in fresh if entry.usage]:
+            session = open_session(scope, name).id
+            rows = [{"session": session, "message": e.id, "usage": e.usage} for e in replies]
+            scope.run_many(_SET_USAGE, rows)
+        self._report.messages += len(fresh)
+        self._report.undated += sum(entry.created_at is None for _, entry, _ in fresh)
+
+    def _select_fresh(self, scope: Scope, name: str, group: list[_Pending]) -> Iterator[_Pending]:
+        ids = [pending.entry.id for pending in group]
+        session = find_session(scope, name)
+        rows = scope.run(_STORED, session=session.id, ids=ids) if session else ()
+        texts: dict[str, str] = {row.public_id: row.text for row in rows}
+        erased = find_erased(scope, self._marks, [(name, id) for id in ids if id not in texts])
+        cutoff = scope.cutoff
+        for pending in group:
+            entry, text = pending.entry, pending.incoming.message.text
+            if texts.get(entry.id) == text:
+                self._report.already_stored += 1
+            elif entry.id in texts:
+                self._skips.add(entry.where, "its id is already stored, with other text")
+            elif (name, entry.id) in erased:
+                self._skips.add(entry.where, "erased earlier")
+            elif entry.created_at and entry.created_at < cutoff:
+                self._skips.add(entry.where, "older than the retention period")
+            else:
+                texts[entry.id] = text
+                yield pending
+
+
+def _measure(entry: Entry) -> int:
+    size = len(to_json(entry.body))
+    if size > limits.BODY_BYTES:
+        raise InvalidInput("", f"larger than {limits.BODY_BYTES} bytes")
+    if len(to_json(entry.usage)) > limits.METADATA_BYTES:
+        raise InvalidInput("usage", f"larger than {limits.METADATA_BYTES} bytes")
+    return size
+
+
+def _validate(entry: Entry) -> Incoming:
+    """The id and the date go into the envelope, and the body stays as the file has it."""
+    stamped = entry.body | {"id": entry.id, "created_at": entry.created_at}
+    return replace(read_incoming(entry.format, stamped), body=entry.body)
