@@ -45,7 +45,7 @@ class ImportReport(Model):
     already_stored: int = 0
     dates_without_zone: int = 0
     undated: int = Field(default=0, description="Stored with the time of the import.")
-    skipped: list[Skip] = []
+    skipped: list[Skip] = Field(default_factory=list)
     understood: bool = Field(
         default=False, exclude=True, description="Whether the file held anything valid."
     )
