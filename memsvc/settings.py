@@ -9,14 +9,14 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from memsvc.schema import Days
 
-Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+Location = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
 
 
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="MEMSVC_", env_ignore_empty=True)
 
     # Not relative to the working directory: cron must find the store that the server uses.
-    data_dir: Folder = Field(default_factory=lambda: user_data_path("memsvc"))
+    data_dir: Location = Field(default_factory=lambda: user_data_path("memsvc"))
     database_url: SecretStr | None = None
 
     api_key: SecretStr | None = None
@@ -26,7 +26,7 @@ class Settings(BaseSettings):
 
     embedding_model: str = "ibm-granite/granite-embedding-97m-multilingual-r2"
     rerank_model: str = "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1"
-    model_dir: Folder = Field(default_factory=lambda: user_cache_path("memsvc"))
+    model_dir: Location = Field(default_factory=lambda: user_cache_path("memsvc"))
     device: str = "cpu"
     index_cache_mb: int = Field(default=256, ge=1)
     chroma_min_chunks: int = Field(default=20_000, ge=0)
@@ -36,6 +36,7 @@ class Settings(BaseSettings):
 
     retention_days: Days | None = None
     retention_hour: Annotated[int, Field(ge=0, le=23)] | Literal["off"] = 3
+    erasure_log: Location | None = None
     scrub_deadline_seconds: int = Field(default=3_600, ge=1)
 
     log_level: Literal["debug", "info", "warning", "error"] = "info"

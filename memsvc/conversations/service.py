@@ -62,7 +62,7 @@ class Conversations:
             named.append(batch.after)
         known = _find_known(scope, session, named)
         unknown = [public_id for public_id in named if public_id not in known]
-        if unknown or batch.context_id:
+        if unknown or any(item.envelope.id is None for item in incoming):
             self._forgetting.refuse_erased(scope, session_name, unknown, batch.context_id)
         if batch.after and batch.after not in known:
             raise InvalidInput("after", f"this session has no message {batch.after!r}")
@@ -89,6 +89,8 @@ class Conversations:
         if batch.after and (fresh or not incoming):
             self._forgetting.erase_after(scope, session.id, last_kept_seq)
         if fresh:
+            if batch.context_id:
+                fresh = self._forgetting.vet_reply(scope, batch.context_id, fresh)
             _insert(scope, session, fresh, batch)
         return Added(messages=positions)
 

@@ -88,6 +88,7 @@ class Postgres:
             connect_args={"connect_timeout": 5},
             pool_size=12,
             max_overflow=8,
+            pool_timeout=_LOCK_WAIT_SECONDS,
             pool_use_lifo=True,
             hide_parameters=True,
         )

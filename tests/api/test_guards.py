@@ -1,6 +1,5 @@
 import json
 import resource
-
 import sys
 from pathlib import Path
 
