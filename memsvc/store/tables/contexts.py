@@ -1,6 +1,6 @@
 """What contexts leave behind: numbers, hashes and references, and never any text."""
 
-from sqlalchemy import BigInteger, Boolean, Column, Float, Index, Integer, String, Table
+from sqlalchemy import BigInteger, Boolean, Column, Float, Index, Integer, String, Table, false
 
 from memsvc.store.tables.base import Document, Timestamp, belongs_to, metadata, user_column
 
@@ -14,6 +14,8 @@ contexts = Table(
     # The session's last seq at the time.
     Column("seq", Integer, nullable=False),
     Column("created_at", Timestamp, nullable=False),
+    # Something that it showed has been erased since, so a reply to it loses its thinking.
+    Column("tainted", Boolean, nullable=False, server_default=false()),
     # Token counts, and the cause of the rewrite if there was one.
     Column("figures", Document, nullable=False),
     belongs_to("sessions", "session_id"),
