@@ -1,0 +1,73 @@
+"""The chunks that await a vector: all those that the current encoder has not embedded."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from sqlalchemy import BigInteger, Connection, bindparam, func, select, tuple_
+
+from memsvc.store.scope import Scope, select_stored
+from memsvc.store.tables.chunks import chunks
+from memsvc.store.tables.conversations import messages
+
+
+class Queue(NamedTuple):
+    """One user's chunks that were last embedded by one encoder, or by none (0)."""
+
+    encoder_id: int
+    user_id: int
+
+
+class Waiting(NamedTuple):
+    id: int
+    message_id: int
+    speaker: str | None
+    start: int
+    stop: int
+
+
+_QUEUE = (chunks.c.encoder, chunks.c.user_id)
+_NEXT_QUEUE = (
+    select(*_QUEUE)
+    .where(tuple_(*_QUEUE) > tuple_(*(bindparam(name, type_=BigInteger) for name in Queue._fields)))
+    .order_by(*_QUEUE)
+    .limit(1)
+)
+_NEWEST = (
+    select_stored(chunks, *(chunks.c[name] for name in Waiting._fields))
+    .where(chunks.c.encoder == bindparam("encoder_id"))
+    .order_by(chunks.c.id.desc())
+    .limit(bindparam("limit"))
+)
+_TEXTS = select_stored(messages, messages.c.id, messages.c.text).where(
+    messages.c.id.in_(bindparam("ids", expanding=True))
+)
+# Unlike `!=`, two ranges can use the index.
+_COUNT = select(func.count()).where(
+    (chunks.c.encoder < bindparam("encoder_id")) | (chunks.c.encoder > bindparam("encoder_id"))
+)
+_PAST_ALL_USERS = 2**63 - 1
+
+
+def queues_after(connection: Connection, encoder_id: int, after: Queue) -> Iterator[Queue]:
+    """Hops through the index, so the cost does not depend on how long the queues are."""
+    while row := connection.execute(_NEXT_QUEUE, after._asdict()).first():
+        after = Queue(*row)
+        if after.encoder_id == encoder_id:
+            after = Queue(encoder_id, _PAST_ALL_USERS)
+        else:
+            yield after
+
+
+def count_backlog(connection: Connection, encoder_id: int) -> int:
+    return connection.execute(_COUNT, {"encoder_id": encoder_id}).scalar_one()
+
+
+def load_texts(scope: Scope, queue: Queue, limit: int) -> dict[int, str]:
+    """What to embed for the newest chunks of the queue, by chunk id."""
+    rows = [Waiting(*row) for row in scope.run(_NEWEST, encoder_id=queue.encoder_id, limit=limit)]
+    texts = dict(scope.run(_TEXTS, ids=list({row.message_id for row in rows})).tuples().all())
+    return {
+        row.id: (f"{row.speaker}: " if row.speaker else "")
+        + texts[row.message_id][row.start : row.stop]
+        for row in rows
+    }

@@ -1,0 +1,123 @@
+"""The job that gives each chunk its vector."""
+
+from collections.abc import Callable, Iterable
+from itertools import chain, islice, takewhile
+
+import numpy as np
+import structlog
+from prometheus_client import Counter
+
+from memsvc.store.database import Database
+from memsvc.vectors.backlog import Queue, load_texts, queues_after
+from memsvc.vectors.handover import Handover
+from memsvc.vectors.models import Encoder
+from memsvc.vectors.runtimes import CORES, Floats
+from memsvc.vectors.stored import save_vectors
+
+log = structlog.get_logger()
+
+EMBEDDED = Counter("memsvc_chunks_embedded", "Chunks whose vector this process committed.")
+FAILED = Counter("memsvc_chunks_failed", "Chunks that broke the encoder. Keywords still find them.")
+
+# Users share leases, so that a turn of chat does not cost a lease of its own.
+_LEASES = 64
+_LEASE_SECONDS = 10
+# A step takes about a third of a second, whether the chunks are short or long.
+_STEP_CHUNKS = 16 * CORES
+_STEP_BYTES = 3_000 * CORES
+
+_NEW = Queue(0, 0)
+_OUTDATED = Queue(1, 0)
+
+
+class Embedding:
+    """Goes round the users with waiting chunks, and embeds a few for each, the newest first."""
+
+    idle_seconds = 0.05
+
+    def __init__(
+        self,
+        database: Database,
+        encoder: Encoder,
+        handover: Handover,
+        on_saved: Callable[[int], None],
+    ) -> None:
+        self._database = database
+        self._encoder = encoder
+        self._handover = handover
+        self._on_saved = on_saved
+        # Two rounds, so that new messages never wait for the end of a change of model.
+        self._last_served = {_NEW: _NEW, _OUTDATED: _OUTDATED}
+
+    def step(self) -> bool:
+        self._handover.expire()
+        return any([self._serve(start) for start in self._last_served])  # noqa: C419 (both run)
+
+    def _serve(self, start: Queue) -> bool:
+        work = self._claim(start)
+        vectors = {
+            (user_id, chunk): self._handover.take(user_id, text)
+            for user_id, texts in work.items()
+            for chunk, text in texts.items()
+        }
+        missing = [key for key, vector in vectors.items() if vector is None]
+        encoded = self._encode([work[user_id][chunk] for user_id, chunk in missing])
+        ready = {key: vector for key, vector in vectors.items() if vector is not None}
+        ready.update(zip(missing, encoded, strict=True))
+        for user_id, texts in work.items():
+            with self._database.maintaining(user_id) as scope:
+                by_chunk = {chunk: ready[user_id, chunk] for chunk in texts}
+                saved = save_vectors(scope, self._encoder.id, by_chunk)
+            EMBEDDED.inc(saved)
+            self._on_saved(user_id)
+        return bool(work)
+
+    def _claim(self, start: Queue) -> dict[int, dict[int, str]]:
+        """A step's worth of texts, by user and chunk, from the queues whose turn it is."""
+        work: dict[int, dict[int, str]] = {}
+        count = size = 0
+        for queue in self._next_queues(start):
+            self._last_served[start] = queue
+            lease = f"embedding-{queue.user_id % _LEASES}"
+            if not self._database.leases.hold(lease, _LEASE_SECONDS):
+                continue
+            with self._database.inspecting(queue.user_id) as scope:
+                texts = load_texts(scope, queue, _STEP_CHUNKS - count)
+            for chunk, text in texts.items():
+                work.setdefault(queue.user_id, {})[chunk] = text
+                count += 1
+                size += len(text.encode())
+                # Whole rounds of the cores leave none idle.
+                if count == _STEP_CHUNKS or (size >= _STEP_BYTES and count % CORES == 0):
+                    return work
+        return work
+
+    def _next_queues(self, start: Queue) -> list[Queue]:
+        last = self._last_served[start]
+        with self._database.backend.snapshot() as connection:
+
+            def after(position: Queue) -> Iterable[Queue]:
+                queues = queues_after(connection, self._encoder.id, position)
+                return takewhile(lambda queue: start == _OUTDATED or queue < _OUTDATED, queues)
+
+            wrapped = takewhile(lambda queue: queue <= last, after(start)) if last != start else ()
+            queues = list(islice(chain(after(last), wrapped), _STEP_CHUNKS))
+        if not queues:
+            self._last_served[start] = start
+        return queues
+
+    def _encode(self, texts: list[str]) -> list[Floats]:
+        try:
+            return list(self._encoder.encode(texts))
+        except Exception:
+            # If any text fails, the encoder is at fault, and all of them wait for another try.
+            self._encoder.encode(["ok"])
+            return [self._encode_alone(text) for text in texts]
+
+    def _encode_alone(self, text: str) -> Floats:
+        try:
+            return self._encoder.encode([text]).ravel()
+        except Exception:
+            log.exception("a chunk broke the encoder, and is left to keyword search")
+            FAILED.inc()
+            return np.zeros(self._encoder.dimensions, np.float32)

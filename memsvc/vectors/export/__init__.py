@@ -1,0 +1,1 @@
+"""Turns a sentence-transformers model into a small, fast ONNX graph. Runs as a child process."""

@@ -1,0 +1,25 @@
+"""python -m memsvc.vectors.export KIND MODEL DEVICE FOLDER"""
+
+import logging
+import sys
+import warnings
+from pathlib import Path
+from typing import cast
+
+from memsvc.vectors.manifest import Kind
+
+
+def main(kind: str, name: str, device: str, folder: str) -> None:
+    print(f"Preparing the model {name}. This happens once, and takes about a minute.", flush=True)
+    from memsvc.vectors.export.exporter import export
+
+    warnings.simplefilter("ignore")
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    try:
+        manifest = export(cast(Kind, kind), name, device, Path(folder))
+    except (OSError, ValueError) as error:
+        sys.exit(f"Could not load {name}: {error}")
+    print(f"{name} is ready, and runs as {manifest.runtime}.")
+
+
+main(*sys.argv[1:])

@@ -1,0 +1,58 @@
+"""Vectors as SQL holds them."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from sqlalchemy import bindparam
+
+from memsvc.store.scope import Scope, select_own, update_own
+from memsvc.store.tables.chunks import chunks
+from memsvc.vectors.runtimes import Floats
+
+STORED_TYPE = np.dtype("<f2")
+_BATCH_ROWS = 4_096
+
+_AFTER = (
+    select_own(chunks, chunks.c.id, chunks.c.stamp, chunks.c.vector)
+    # Adding zero keeps SQLite to the index of stamps, whose order is the one wanted.
+    .where(chunks.c.stamp > bindparam("after"), chunks.c.encoder + 0 == bindparam("encoder_id"))
+    .order_by(chunks.c.stamp)
+    .limit(_BATCH_ROWS)
+)
+_SAVE = update_own(chunks).where(
+    chunks.c.id == bindparam("chunk"), chunks.c.encoder != bindparam("encoder_id")
+)
+
+
+class VectorBatch(NamedTuple):
+    ids: NDArray[np.int64]
+    stamps: NDArray[np.int64]
+    matrix: NDArray[np.float16]
+
+
+def load_vectors(scope: Scope, encoder_id: int, after_version: int) -> Iterator[VectorBatch]:
+    """That encoder's vectors written after that version of the user, in the order written."""
+    while rows := scope.run(_AFTER, encoder_id=encoder_id, after=after_version).all():
+        ids, stamps, vectors = zip(*rows, strict=True)
+        matrix = np.frombuffer(b"".join(vectors), STORED_TYPE).reshape(len(rows), -1)
+        yield VectorBatch(np.array(ids, np.int64), np.array(stamps, np.int64), matrix)
+        if len(rows) < _BATCH_ROWS:
+            return
+        after_version = stamps[-1]
+
+
+def save_vectors(scope: Scope, encoder_id: int, by_chunk: Mapping[int, Floats]) -> int:
+    """How many were saved. A chunk that was erased or embedded meanwhile is left out."""
+    return sum(
+        scope.run(
+            _SAVE,
+            chunk=chunk,
+            encoder_id=encoder_id,
+            encoder=encoder_id,
+            stamp=scope.next_id(),
+            vector=vector.astype(STORED_TYPE).tobytes(),
+        ).rowcount
+        for chunk, vector in by_chunk.items()
+    )
