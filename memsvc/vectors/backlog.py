@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sqlalchemy import BigInteger, Connection, bindparam, func, select, tuple_
 
-from memsvc.store.scope import Scope, select_stored
+from memsvc.store.scope import Scope, select_stored, update_own
 from memsvc.store.tables.chunks import chunks
 from memsvc.store.tables.conversations import messages
 
@@ -45,7 +45,20 @@ _TEXTS = select_stored(messages, messages.c.id, messages.c.text).where(
 _COUNT = select(func.count()).where(
     (chunks.c.encoder < bindparam("encoder_id")) | (chunks.c.encoder > bindparam("encoder_id"))
 )
+_OUTDATE = update_own(chunks).where(
+    chunks.c.id.in_(
+        select_stored(chunks, chunks.c.id)
+        .where(chunks.c.encoder == bindparam("encoder_id"))
+        .limit(5_000)
+        .correlate(None)
+    )
+)
 _PAST_ALL_USERS = 2**63 - 1
+
+NEW = Queue(0, 0)
+"""Comes before the queues of chunks that never had a vector."""
+OUTDATED = Queue(1, 0)
+"""Comes before all other queues. No encoder has the id 1."""
 
 
 def queues_after(connection: Connection, encoder_id: int, after: Queue) -> Iterator[Queue]:
@@ -60,6 +73,11 @@ def queues_after(connection: Connection, encoder_id: int, after: Queue) -> Itera
 
 def count_backlog(connection: Connection, encoder_id: int) -> int:
     return connection.execute(_COUNT, {"encoder_id": encoder_id}).scalar_one()
+
+
+def outdate_some(scope: Scope, encoder_id: int) -> bool:
+    """Put a batch of the user's embedded chunks back in the backlog. False if there were none."""
+    return scope.run(_OUTDATE, encoder_id=encoder_id, encoder=OUTDATED.encoder_id).rowcount > 0
 
 
 def load_texts(scope: Scope, queue: Queue, limit: int) -> dict[int, str]:

@@ -8,7 +8,8 @@ import structlog
 from prometheus_client import Counter
 
 from memsvc.store.database import Database
-from memsvc.vectors.backlog import Queue, load_texts, queues_after
+from memsvc.store.scope import Scope
+from memsvc.vectors.backlog import NEW, OUTDATED, Queue, load_texts, queues_after
 from memsvc.vectors.handover import Handover
 from memsvc.vectors.models import Encoder
 from memsvc.vectors.runtimes import CORES, Floats
@@ -26,9 +27,6 @@ _LEASE_SECONDS = 10
 _STEP_CHUNKS = 16 * CORES
 _STEP_BYTES = 3_000 * CORES
 
-_NEW = Queue(0, 0)
-_OUTDATED = Queue(1, 0)
-
 
 class Embedding:
     """Goes round the users with waiting chunks, and embeds a few for each, the newest first."""
@@ -40,14 +38,14 @@ class Embedding:
         database: Database,
         encoder: Encoder,
         handover: Handover,
-        on_saved: Callable[[int], None],
+        on_saved: Callable[[Scope], None],
     ) -> None:
         self._database = database
         self._encoder = encoder
         self._handover = handover
         self._on_saved = on_saved
         # Two rounds, so that new messages never wait for the end of a change of model.
-        self._last_served = {_NEW: _NEW, _OUTDATED: _OUTDATED}
+        self._last_served = {NEW: NEW, OUTDATED: OUTDATED}
 
     def step(self) -> bool:
         self._handover.expire()
@@ -69,7 +67,7 @@ class Embedding:
                 by_chunk = {chunk: ready[user_id, chunk] for chunk in texts}
                 saved = save_vectors(scope, self._encoder.id, by_chunk)
             EMBEDDED.inc(saved)
-            self._on_saved(user_id)
+            self._on_saved(scope)
         return bool(work)
 
     def _claim(self, start: Queue) -> dict[int, dict[int, str]]:
@@ -98,7 +96,7 @@ class Embedding:
 
             def after(position: Queue) -> Iterable[Queue]:
                 queues = queues_after(connection, self._encoder.id, position)
-                return takewhile(lambda queue: start == _OUTDATED or queue < _OUTDATED, queues)
+                return takewhile(lambda queue: start == OUTDATED or queue < OUTDATED, queues)
 
             wrapped = takewhile(lambda queue: queue <= last, after(start)) if last != start else ()
             queues = list(islice(chain(after(last), wrapped), _STEP_CHUNKS))

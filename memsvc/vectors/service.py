@@ -2,12 +2,16 @@
 
 import structlog
 from prometheus_client import Gauge
+from sqlalchemy import select
 
 from memsvc.errors import Unavailable
 from memsvc.jobs import Job
 from memsvc.settings import Settings
 from memsvc.store.database import Database
-from memsvc.vectors.backlog import count_backlog
+from memsvc.store.scope import Scope
+from memsvc.store.tables.tenants import users
+from memsvc.vectors.backlog import count_backlog, outdate_some
+from memsvc.vectors.chroma.mirror import Candidates, Mirror
 from memsvc.vectors.embedding import Embedding
 from memsvc.vectors.handover import Handover
 from memsvc.vectors.models import Encoder, Reranker
@@ -26,8 +30,10 @@ class Vectors:
         self.encoder = Encoder.shared(settings.embedding_model, settings.model_dir, settings.device)
         self._reranker = Reranker.shared(settings.rerank_model, settings.model_dir, settings.device)
         self._handover = Handover()
-        self.embedding = Embedding(database, self.encoder, self._handover, lambda _: None)
-        self.jobs: list[Job] = [self.embedding]
+        self._chroma_min_chunks = settings.chroma_min_chunks
+        self._mirror = Mirror(database, self.encoder, settings)
+        self.embedding = Embedding(database, self.encoder, self._handover, self._mirror.notice)
+        self.jobs: list[Job] = [self.embedding, self._mirror]
 
     def warm(self) -> None:
         """Load the encoder now, so that no request has to."""
@@ -44,6 +50,17 @@ class Vectors:
             self._handover.leave(user_id, text, vector)
         return vector
 
+    def candidates(
+        self, scope: Scope, query: Floats, count: int, chunk_count: int
+    ) -> Candidates | None:
+        """Chroma's `count` best chunks by inner product, for a user who has `chunk_count`.
+
+        None means that exact search must stand in: the user is small, or Chroma is not ready.
+        """
+        if chunk_count < max(self._chroma_min_chunks, 1):
+            return None
+        return self._mirror.candidates(scope, query, count)
+
     def rerank(self, query: str, texts: list[str]) -> Floats:
         """The cross-encoder's logit for each text. The first call loads it."""
         return self._reranker.score(query, texts)
@@ -53,6 +70,17 @@ class Vectors:
         with self._database.backend.snapshot() as connection:
             return count_backlog(connection, self.encoder.id)
 
+    def outdate_all(self) -> None:
+        """Have every chunk embedded anew, and every copy in Chroma rebuilt."""
+        with self._database.backend.snapshot() as connection:
+            user_ids = connection.scalars(select(users.c.id)).all()
+        for user_id in user_ids:
+            more = True
+            while more:
+                with self._database.maintaining(user_id) as scope:
+                    more = outdate_some(scope, self.encoder.id)
+            self.purge(user_id)
+
     def update_metrics(self) -> None:
         BACKLOG.set(self.backlog())
 
@@ -61,8 +89,12 @@ class Vectors:
         self._handover.forget(user_id)
 
     def purge(self, user_id: int) -> None:
-        """Remove every copy of the user's vectors outside SQL."""
+        """Remove every copy of the user's vectors outside SQL, whichever process made it.
+
+        Call it after the erasure has committed. It raises `Unavailable` if it must be retried.
+        """
         self.forget(user_id)
+        self._mirror.purge(user_id)
 
     def close(self) -> None:
-        pass
+        self._mirror.close()

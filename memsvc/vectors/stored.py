@@ -7,20 +7,23 @@ import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import bindparam
 
-from memsvc.store.scope import Scope, select_own, update_own
+from memsvc.store.scope import Scope, select_own, select_stored, update_own
 from memsvc.store.tables.chunks import chunks
 from memsvc.vectors.runtimes import Floats
 
 STORED_TYPE = np.dtype("<f2")
-_BATCH_ROWS = 4_096
 
 _AFTER = (
     select_own(chunks, chunks.c.id, chunks.c.stamp, chunks.c.vector)
     # Adding zero keeps SQLite to the index of stamps, whose order is the one wanted.
     .where(chunks.c.stamp > bindparam("after"), chunks.c.encoder + 0 == bindparam("encoder_id"))
     .order_by(chunks.c.stamp)
-    .limit(_BATCH_ROWS)
+    .limit(bindparam("limit"))
 )
+_ONE = select_own(chunks, chunks.c.vector).where(
+    chunks.c.id == bindparam("chunk"), chunks.c.encoder == bindparam("encoder_id")
+)
+_NTH = select_stored(chunks, chunks.c.user_id).limit(1).offset(bindparam("skip"))
 _SAVE = update_own(chunks).where(
     chunks.c.id == bindparam("chunk"), chunks.c.encoder != bindparam("encoder_id")
 )
@@ -32,15 +35,28 @@ class VectorBatch(NamedTuple):
     matrix: NDArray[np.float16]
 
 
-def load_vectors(scope: Scope, encoder_id: int, after_version: int) -> Iterator[VectorBatch]:
+def load_vectors(
+    scope: Scope, encoder_id: int, after_version: int, batch_rows: int = 4_096
+) -> Iterator[VectorBatch]:
     """That encoder's vectors written after that version of the user, in the order written."""
-    while rows := scope.run(_AFTER, encoder_id=encoder_id, after=after_version).all():
+    while rows := scope.run(
+        _AFTER, encoder_id=encoder_id, after=after_version, limit=batch_rows
+    ).all():
         ids, stamps, vectors = zip(*rows, strict=True)
         matrix = np.frombuffer(b"".join(vectors), STORED_TYPE).reshape(len(rows), -1)
         yield VectorBatch(np.array(ids, np.int64), np.array(stamps, np.int64), matrix)
-        if len(rows) < _BATCH_ROWS:
+        if len(rows) < batch_rows:
             return
         after_version = stamps[-1]
+
+
+def load_vector(scope: Scope, encoder_id: int, chunk: int) -> Floats | None:
+    stored = scope.run(_ONE, encoder_id=encoder_id, chunk=chunk).scalar()
+    return None if stored is None else np.frombuffer(stored, STORED_TYPE).astype(np.float32)
+
+
+def has_chunks(scope: Scope, at_least: int) -> bool:
+    return scope.run(_NTH, skip=at_least - 1).first() is not None
 
 
 def save_vectors(scope: Scope, encoder_id: int, by_chunk: Mapping[int, Floats]) -> int:

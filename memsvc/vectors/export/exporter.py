@@ -110,8 +110,8 @@ def _fingerprint(model: Any, prompts: list[str]) -> int:
     digest = hashlib.sha256(json.dumps([prompts, stages], default=str).encode())
     for weights in model.parameters():
         digest.update(weights.detach().contiguous().numpy())
-    # Above zero, which means no encoder, and exact as a JSON number.
-    return 1 + int.from_bytes(digest.digest()[:6])
+    # Exact as a JSON number, and above the two ids that the backlog reserves.
+    return 2 + int.from_bytes(digest.digest()[:6])
 
 
 def _agree(kind: Kind, found: Floats, expected: Floats) -> bool:
