@@ -79,7 +79,7 @@ class Vectors:
             while more:
                 with self._database.maintaining(user_id) as scope:
                     more = outdate_some(scope, self.encoder.id)
-            self.purge(user_id)
+        self.purge_all()
 
     def update_metrics(self) -> None:
         BACKLOG.set(self.backlog())
@@ -95,6 +95,9 @@ class Vectors:
         """
         self.forget(user_id)
         self._mirror.purge(user_id)
+
+    def purge_all(self) -> None:
+        self._mirror.purge_all()
 
     def close(self) -> None:
         self._mirror.close()

@@ -1,4 +1,4 @@
-"""The only process that imports chromadb: python -m memsvc.vectors.chroma.child READS WRITES
+"""The only process that imports chromadb: python -m memsvc.vectors.chroma.child PREFIX READS WRITES
 
 Chroma writes stray heap memory into its files, so this process is never given any text. It uses
 the server that its environment names, or else a folder for each user in its working directory.
@@ -17,9 +17,8 @@ from pathlib import Path
 from typing import Any
 
 import chromadb
-import httpx
 import numpy as np
-from chromadb.errors import NotFoundError
+from chromadb.errors import InternalError, NotFoundError
 from numpy.typing import NDArray
 
 from memsvc.vectors.chroma import folders
@@ -46,8 +45,9 @@ class _Copy:
 
 
 class Copies:
-    def __init__(self, url: str | None) -> None:
+    def __init__(self, url: str | None, prefix: str) -> None:
         self._url = url
+        self._prefix = prefix
         self._server: Any = None
         self._open: OrderedDict[int, _Copy] = OrderedDict()
         self.reading = threading.RLock()
@@ -72,7 +72,7 @@ class Copies:
                 client = chromadb.PersistentClient(folder, _settings())
                 resources.callback(client.close)
             collection = client.get_or_create_collection(
-                _name(user_id),
+                f"{self._prefix}{user_id}",
                 configuration=_INDEX,
                 metadata=generation._asdict() | {"version": 0},
                 embedding_function=None,
@@ -105,7 +105,12 @@ class Copies:
         """From the server. Local copies go by `folders.remove`."""
         self._close(user_id)
         with suppress(NotFoundError):
-            self._connect().delete_collection(_name(user_id))
+            self._connect().delete_collection(f"{self._prefix}{user_id}")
+
+    def users(self) -> list[int]:
+        """Those with a copy on the server."""
+        names = [collection.name for collection in self._connect().list_collections()]
+        return [int(n.removeprefix(self._prefix)) for n in names if n.startswith(self._prefix)]
 
     def watch_for_removals(self) -> None:
         while True:
@@ -119,25 +124,23 @@ class Copies:
     def serve(self, channel: Connection, lock: threading.RLock) -> None:
         with suppress(EOFError, OSError):
             while True:
-                operation, user_id, *arguments = channel.recv()
+                operation, *arguments = channel.recv()
                 with lock:
-                    reply = self._attempt(operation, user_id, arguments)
-                if isinstance(reply, Broken):
+                    reply = self._attempt(operation, arguments)
+                if isinstance(reply, Broken) and arguments:
                     with self.writing:
-                        self._close(user_id)
+                        self._close(arguments[0])
                 channel.send(reply)
 
-    def _attempt(self, operation: str, user_id: int, arguments: list[Any]) -> Any:
+    def _attempt(self, operation: str, arguments: list[Any]) -> Any:
         try:
-            return getattr(self, operation)(user_id, *arguments)
+            return getattr(self, operation)(*arguments)
         except ChromaFailure as failure:
             return failure
-        except httpx.TransportError as error:
-            return Down(type(error).__name__)
         except BaseException as error:  # A panic in Chroma's Rust core is not an Exception.
-            if self._url and isinstance(error, NotFoundError):
-                return Closed("deleted")
-            return Broken(type(error).__name__)
+            if not self._url or isinstance(error, InternalError):
+                return Broken(type(error).__name__)
+            return (Closed if isinstance(error, NotFoundError) else Down)(type(error).__name__)
 
     def _connect(self) -> Any:
         if self._server is None:
@@ -166,18 +169,14 @@ def _checked_version(collection: Any, generation: Generation) -> int:
     return int(collection.metadata["version"])
 
 
-def _name(user_id: int) -> str:
-    return f"memsvc-{user_id}"
-
-
 def _settings() -> chromadb.Settings:
     return chromadb.Settings(anonymized_telemetry=False)
 
 
-def main(reads: str, writes: str) -> None:
+def main(prefix: str, reads: str, writes: str) -> None:
     # The service decides when to stop, by closing the channels.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    copies = Copies(os.environ.get(LOCATION_VARIABLE))
+    copies = Copies(os.environ.get(LOCATION_VARIABLE), prefix)
     threading.Thread(target=copies.watch_for_removals, daemon=True).start()
     writer = threading.Thread(
         target=copies.serve, args=(Connection(int(writes)), copies.writing), daemon=True

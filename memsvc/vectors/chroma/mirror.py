@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import OrderedDict
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import structlog
@@ -108,10 +108,12 @@ class Mirror:
         # Also with a URL: the folder may date from before that setting.
         folders.remove(self._root / str(user_id))
         if self._url:
-            try:
-                self._start().write("delete", user_id)
-            except ChromaFailure as failure:
-                raise Unavailable("The Chroma server did not delete a collection.") from failure
+            self._insist("delete", user_id)
+
+    def purge_all(self) -> None:
+        local = [int(folder.name) for folder in self._root.glob("[0-9]*")]
+        for user_id in local + (self._insist("users") if self._url else []):
+            self.purge(user_id)
 
     def close(self) -> None:
         with self._starting:
@@ -156,6 +158,12 @@ class Mirror:
                 self._ready.clear()
             self._ready[user_id] = _Copy(generation, version)
         return more
+
+    def _insist(self, *request: object) -> Any:
+        try:
+            return self._start().write(*request)
+        except ChromaFailure as failure:
+            raise Unavailable("The Chroma server did not delete its copy.") from failure
 
     def _rebuild(self, user_id: int) -> None:
         try:
@@ -208,5 +216,7 @@ class Mirror:
                     self._process.close()
                 self._ready.clear()
                 self._root.mkdir(mode=0o700, exist_ok=True)
-                self._process = ChromaProcess(self._root, self._url)
+                # Several stores may share a server.
+                prefix = f"memsvc-{self._database.keyed_hash('chroma')[:4].hex()}-"
+                self._process = ChromaProcess(self._root, self._url, prefix)
             return self._process

@@ -11,6 +11,7 @@ from typing import Any
 from memsvc.vectors.catalogue import child_environment
 from memsvc.vectors.chroma.protocol import LOCATION_VARIABLE, Broken, ChromaFailure, Down
 
+_COMMAND = [sys.executable, "-P", "-m", "memsvc.vectors.chroma.child"]
 _READ_SECONDS = 0.5
 _WRITE_SECONDS = 60.0
 
@@ -18,7 +19,7 @@ _WRITE_SECONDS = 60.0
 class ChromaProcess:
     """Reads have a channel of their own, so that they do not queue behind a bulk write."""
 
-    def __init__(self, folder: Path, url: str | None) -> None:
+    def __init__(self, folder: Path, url: str | None, prefix: str) -> None:
         # Keys and passwords in the environment would be in the heap too.
         environment = {
             name: value
@@ -33,7 +34,7 @@ class ChromaProcess:
         with child_reads, child_writes:
             descriptors = [child_reads.fileno(), child_writes.fileno()]
             self._child = subprocess.Popen(
-                [sys.executable, "-P", "-m", "memsvc.vectors.chroma.child", *map(str, descriptors)],
+                [*_COMMAND, prefix, *map(str, descriptors)],
                 pass_fds=descriptors,
                 cwd=folder,
                 env=environment,
