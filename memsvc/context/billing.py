@@ -1,0 +1,89 @@
+"""What a series of Anthropic requests would be billed, under the documented rules of its cache."""
+
+import hashlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from pydantic_core import to_json
+
+from memsvc.chat.formats import read_message
+from memsvc.chat.messages import Json, count_tokens
+from memsvc.chat.tokens import estimate_json
+
+_LOOKBACK_POSITIONS = 20
+
+
+@dataclass(frozen=True, slots=True)
+class Bill:
+    read: int
+    written: int
+    uncached: int
+
+    @property
+    def tokens(self) -> int:
+        return self.read + self.written + self.uncached
+
+    def cost(self, *, read_price: float = 0.1, write_price: float = 1.25) -> float:
+        """In uncached input tokens."""
+        return self.read * read_price + self.written * write_price + self.uncached
+
+
+def estimate_block(role: str, block: Json) -> int:
+    if role == "tools":
+        return estimate_json(block)
+    return count_tokens(read_message("anthropic", {"role": role, "content": [block]}).blocks[0])
+
+
+class PromptCache:
+    """Entries never expire: it stands for a conversation without long pauses."""
+
+    def __init__(
+        self, count: Callable[[str, Json], int] = estimate_block, smallest_tokens: int = 512
+    ) -> None:
+        self._count = count
+        self._smallest_tokens = smallest_tokens
+        self._entries: set[bytes] = set()
+        self._sizes: dict[bytes, int] = {}
+
+    def bill(self, request: Json) -> Bill:
+        prefixes: list[tuple[bytes, int, int]] = []
+        markers = []
+        digest, tokens, position, last_type = b"", 0, 0, None
+        for role, block in _blocks(request):
+            plain = {key: value for key, value in block.items() if key != "cache_control"}
+            own = hashlib.blake2b(to_json([role, plain]), digest_size=16).digest()
+            if own not in self._sizes:
+                self._sizes[own] = self._count(role, plain)
+            digest = hashlib.blake2b(digest + own, digest_size=16).digest()
+            tokens += self._sizes[own]
+            kind = block.get("type")
+            position += not (kind == last_type and kind in ("tool_use", "tool_result"))
+            last_type = kind
+            if block.get("cache_control"):
+                markers.append(len(prefixes))
+            prefixes.append((digest, tokens, position))
+
+        read = cached = 0
+        for marker in markers:
+            for digest, size, position in prefixes[marker::-1]:
+                if prefixes[marker][2] - position >= _LOOKBACK_POSITIONS:
+                    break
+                if digest in self._entries:
+                    read = max(read, size)
+                    break
+        for digest, size, _ in (prefixes[marker] for marker in markers):
+            if size >= self._smallest_tokens:
+                self._entries.add(digest)
+                cached = size
+        written = max(cached - read, 0)
+        return Bill(read, written, tokens - read - written)
+
+
+def _blocks(request: Json) -> Iterator[tuple[str, Json]]:
+    for tool in request.get("tools") or ():
+        yield "tools", tool
+    system = {"role": "system", "content": request.get("system") or []}
+    for message in [system, *request["messages"]]:
+        content = message.get("content") or []
+        for block in [{"type": "text", "text": content}] if isinstance(content, str) else content:
+            yield message["role"], block
