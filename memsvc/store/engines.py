@@ -85,7 +85,7 @@ class Postgres:
     def __init__(self, url: URL) -> None:
         self.engine = sqlalchemy.create_engine(
             url.set(drivername="postgresql+psycopg"),
-            connect_args={"connect_timeout": 5},
+            connect_args={"connect_timeout": 5, "application_name": "memsvc"},
             pool_size=12,
             max_overflow=8,
             pool_timeout=_LOCK_WAIT_SECONDS,
