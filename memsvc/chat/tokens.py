@@ -1,15 +1,52 @@
-"""An offline estimate of Claude's token counts, which errs on the high side."""
+"""An offline estimate of Claude's token counts, which errs on the high side.
 
+Each character, pair and triple of characters has a cost, and a text costs their sum.
+`scripts/fit_tokens.py` fits the costs; docs/tokens.md says how close they come.
+"""
+
+import base64
+import io
 import math
+from functools import cache
+from pathlib import Path
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic_core import to_json
 
-IMAGE_TOKENS = 4_784
-PDF_PAGE_TOKENS = 3_000
+COSTS_FILE = Path(__file__).with_name("token_costs.npz")
+COST_UNIT = 1 / 24
+"""Costs are stored as bytes, in this share of a token."""
+CHARACTERS = 0x20001
+"""The first two planes of Unicode have a cost for each character. The rest share the last."""
+HASH_BITS = 16
+MARGIN = 1.1
+
+# Claude 4.7 and later: a token for each patch of an image, which is first scaled to fit.
+_PATCH_PIXELS = 28
+_LONGEST_EDGE_PIXELS = 2_576
+_LARGEST_IMAGE_TOKENS = 4_784
+_BLOCK_TOKENS = 8
+# A PDF is read as its text and a picture of each page.
+_PAGE_PICTURE_TOKENS = 1_600
+_DENSE_PAGE_TOKENS = 3_000
+_PAGES_READ = 3
+_UNSEEN_PAGES = 2
+
+_STRIDE = 1 << 16
+_MIX = np.uint32(0x9E3779B1)
+_SHIFT = np.uint32(32 - HASH_BITS)
 
 
 def estimate_text(text: str) -> int:
-    return math.ceil((len(text) + len(text.encode(errors="replace"))) * 0.27)
+    if not text:
+        return 0
+    singles, runs = _costs()
+    units = 0
+    for start in range(0, len(text), _STRIDE):
+        characters, hashes = features(text[start : start + _STRIDE])
+        units += int(singles.take(characters, mode="clip").sum() + runs.take(hashes).sum())
+    return math.ceil(max(units, 0) * COST_UNIT * MARGIN) + 1
 
 
 def estimate_json(value: object) -> int:
@@ -17,10 +54,49 @@ def estimate_json(value: object) -> int:
 
 
 def estimate_image(data: str | None) -> int:
-    """`data` is base64, or None for an image that is given by URL or file id."""
-    return IMAGE_TOKENS
+    """`data` is base64. An image that cannot be seen or read counts as the largest there is."""
+    from PIL import Image
+
+    try:
+        with Image.open(_decode(data), formats=["JPEG", "PNG", "GIF", "WEBP"]) as image:
+            width, height = image.size
+    except (OSError, ValueError, Image.DecompressionBombError):
+        return _LARGEST_IMAGE_TOKENS + _BLOCK_TOKENS
+    patch_pixels = _PATCH_PIXELS * max(1, max(width, height) / _LONGEST_EDGE_PIXELS)
+    patches = math.ceil(width / patch_pixels) * math.ceil(height / patch_pixels)
+    return min(patches, _LARGEST_IMAGE_TOKENS) + _BLOCK_TOKENS
 
 
 def estimate_pdf(data: str | None) -> int:
-    """`data` is base64, or None for a document that is given by URL or file id."""
-    return PDF_PAGE_TOKENS
+    """`data` is base64. A document that cannot be seen or read counts as two dense pages."""
+    unseen = _UNSEEN_PAGES * (_PAGE_PICTURE_TOKENS + _DENSE_PAGE_TOKENS)
+    if data is None:
+        return unseen
+    from pypdf import PdfReader
+
+    try:
+        pages = PdfReader(_decode(data)).pages
+        # Reading a page takes long, so a few stand for all.
+        spread = {len(pages) * (2 * i + 1) // (2 * _PAGES_READ) for i in range(_PAGES_READ)}
+        text_tokens = max(estimate_text(pages[number].extract_text()) for number in spread)
+    except Exception:  # A damaged file can make pypdf raise almost anything.
+        return unseen
+    return len(pages) * (_PAGE_PICTURE_TOKENS + text_tokens) + _BLOCK_TOKENS
+
+
+def features(text: str) -> tuple[NDArray[np.uint32], NDArray[np.uint32]]:
+    """The code points of `text`, and the hashes of its pairs and triples."""
+    characters = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
+    pairs = (characters[:-1] * _MIX ^ characters[1:]) * _MIX
+    triples = (pairs[:-1] ^ characters[2:]) * _MIX
+    return characters, np.concatenate((pairs, triples)) >> _SHIFT
+
+
+@cache
+def _costs() -> tuple[NDArray[np.int8], NDArray[np.int8]]:
+    with np.load(COSTS_FILE) as costs:
+        return costs["singles"], costs["runs"]
+
+
+def _decode(data: str | None) -> io.BytesIO:
+    return io.BytesIO(base64.b64decode(data or ""))

@@ -1,0 +1,50 @@
+from typing import Annotated
+
+from fastapi import Body, Path, Query
+
+from memsvc.api.dependencies import MemoryDep, UserDep
+from memsvc.api.routing import new_router
+from memsvc.facts.models import Fact, FactHistory, FactInput, FactPage, FactQuery
+from memsvc.schema import Id
+
+router = new_router("facts")
+
+FactKey = Annotated[Id, Path(description="Your own name for the fact.", examples=["diet"])]
+InSession = Annotated[Id | None, Query(description="The session that it was pinned for.")]
+
+_EXAMPLE = {"value": "Allergic to peanuts.", "kind": "constraint"}
+
+
+@router.put("/v1/users/{user}/facts/{key}")
+def pin_fact(
+    memory: MemoryDep,
+    user: UserDep,
+    key: FactKey,
+    fact: Annotated[FactInput, Body(examples=[_EXAMPLE])],
+) -> Fact:
+    """Pin a fact for the user or for one session, or edit the fact that has this key."""
+    return memory.facts.put(user, key, fact)
+
+
+@router.get("/v1/users/{user}/facts")
+def list_facts(memory: MemoryDep, user: UserDep, query: Annotated[FactQuery, Query()]) -> FactPage:
+    """The current version of each fact, whether the app pinned it or it was extracted."""
+    return memory.facts.list(user, query)
+
+
+@router.get("/v1/users/{user}/facts/{key}")
+def get_fact(memory: MemoryDep, user: UserDep, key: FactKey, session: InSession = None) -> Fact:
+    return memory.facts.get(user, key, session)
+
+
+@router.get("/v1/users/{user}/facts/{key}/history")
+def get_fact_history(
+    memory: MemoryDep, user: UserDep, key: FactKey, session: InSession = None
+) -> FactHistory:
+    return memory.facts.history(user, key, session)
+
+
+@router.post("/v1/users/{user}/facts/{key}/promote")
+def promote_fact(memory: MemoryDep, user: UserDep, key: FactKey, session: InSession = None) -> Fact:
+    """Make a session's fact hold in all of the user's sessions, as one that the app pinned."""
+    return memory.facts.promote(user, key, session)

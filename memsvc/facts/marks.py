@@ -1,0 +1,111 @@
+"""Hashes of what a fact says: enough to match a correction, and to keep a removed fact out."""
+
+import re
+import zlib
+from typing import Any, NamedTuple
+
+from memsvc.facts.literals import Literal
+from memsvc.facts.terms import plain, terms
+
+# A value can be corrected only by one of its own family.
+_FAMILIES = {"day": "date", "model": "id", "phone": "id", "version": "id", "number": "quantity"}
+_CLAUSE_BREAK = re.compile(r"[,;。、!?\n—(]|\.\s| - | and | but | because | since | so ")
+# Words that say how a value changed, or what type it has, and not what it belongs to.
+_INCIDENTAL = re.compile(
+    r"\b(?:actual\w*|correct\w*|sorry|oops|wait|meant?|mistake\w*|bad|typo|wrong|mis(?:spoke|read"
+    r"|typed)|scratch|instead|updat\w+|chang\w+|revis\w+|mov\w+|push\w+|postpon\w+|reschedul\w+"
+    r"|rais\w+|lower\w+|increas\w+|decreas\w+|reduc\w+|bump\w*|extend\w+|cut|switch\w*|new|longer"
+    r"|second thoughts?|went|back|forward|earlier|gave|told|real|quick|small|number|id|date|amount"
+    r"|total|set|use|turns|plans?|apolog\w+|exactly|approved|current\w*|final\w*|per|rather)\b"
+    r"|訂正|修正|変更|変わ|変え|間違|誤り|正し|失礼|延期|前倒|延び|延長|増額|減額|引き[上下]げ|増[えや]|減[りら]|更新"
+    r"|新し|実は|代わり|番号|先ほど|先程|以前|お?伝え|言っ|お願い|下さい|申し訳|金額|日付|予定|本当|確認|最終|私"
+)
+_SYNONYMS = (
+    (re.compile(r"\bdue\b"), "deadline"),
+    (re.compile("締め?切り?|〆切|期日"), "期限"),
+)
+_REJECTED_BEFORE = re.compile(r"(?:\bnot|n't|instead of|rather than|\bno longer) (?:\w+ )?$")
+_REJECTED_AFTER = re.compile(
+    r" ?(?:では?なく|じゃなく|は(?:間違|誤)|と(?:言|伝|お伝)|(?:was|is) (?:wrong|a typo))"
+)
+_FORMER_BEFORE = re.compile(r"(?:\bfrom|\bwas|\bsaid) $")
+
+
+class Mark(NamedTuple):
+    """One value within a fact."""
+
+    family: str
+    value: int
+    start: int
+    end: int
+    label: list[int]
+    """The terms that say what it is the value of."""
+    slot: str
+    """Shared with the values that it corrects. Empty if the sentence rejects this value."""
+
+
+class Marks(NamedTuple):
+    text: int
+    terms: list[int]
+    values: list[Mark]
+
+    @classmethod
+    def load(cls, stored: list[Any]) -> "Marks":
+        return cls(stored[0], stored[1], [Mark(*each) for each in stored[2]])
+
+
+def digest(text: str) -> int:
+    return zlib.crc32(text.encode(errors="replace"))
+
+
+def digest_sentence(sentence: str) -> int:
+    return digest(" ".join(plain(sentence).lower().split()))
+
+
+def digest_terms(text: str) -> list[int]:
+    text = _INCIDENTAL.sub(" ", text)
+    for pattern, word in _SYNONYMS:
+        text = pattern.sub(word, text)
+    return sorted(map(digest, terms(text)))
+
+
+def mark(value: str, literals: list[Literal], fact_id: int) -> Marks:
+    original = plain(value)
+    # Lower case that keeps every character in its place.
+    text = original.encode().lower().decode()
+    for literal in literals:
+        text = text[: literal.start] + " " * (literal.end - literal.start) + text[literal.end :]
+    families = [_FAMILIES.get(literal.type, literal.type) for literal in literals]
+    values = [
+        Mark(
+            family,
+            digest(literal.text),
+            literal.start,
+            literal.end,
+            _label(text, literal),
+            ""
+            if _is_rejected(text, literal, family in families[index + 1 :])
+            else f"{fact_id}.{index}",
+        )
+        for index, (literal, family) in enumerate(zip(literals, families, strict=True))
+    ]
+    return Marks(digest_sentence(value), digest_terms(text), values)
+
+
+def _label(text: str, literal: Literal) -> list[int]:
+    """The terms of the value's own clause, or else of the nearest clause before that has any."""
+    *earlier, before = _CLAUSE_BREAK.split(text[: literal.start])
+    after = _CLAUSE_BREAK.split(text[literal.end :], maxsplit=1)[0]
+    clauses = (f"{before} {after}", *reversed(earlier))
+    return next(filter(None, map(digest_terms, clauses)), [])
+
+
+def _is_rejected(text: str, literal: Literal, followed: bool) -> bool:
+    start = max(0, literal.start - 24)
+    if _REJECTED_BEFORE.search(text, start, literal.start) or _REJECTED_AFTER.match(
+        text, literal.end
+    ):
+        return True
+    return followed and bool(
+        _FORMER_BEFORE.search(text, start, literal.start) or text.startswith("から", literal.end)
+    )

@@ -1,0 +1,66 @@
+"""What a session's facts no longer say, so that no summary goes on saying it."""
+
+from dataclasses import dataclass, field
+
+from sqlalchemy import bindparam, case, func, select
+
+from memsvc.facts.literals import find_literals
+from memsvc.facts.marks import Marks, digest, digest_sentence
+from memsvc.facts.terms import plain
+from memsvc.store.scope import Scope, owned, select_own
+from memsvc.store.tables.facts import facts
+
+_SO_FAR = (
+    facts.c.session_id == bindparam("session"),
+    facts.c.seq.between(bindparam("first_seq"), bindparam("last_seq")),
+)
+_CHANGED_KEYS = (
+    select(facts.c.key)
+    .where(owned(facts), *_SO_FAR)
+    .group_by(facts.c.key)
+    .having(func.sum(case((facts.c.origin == "removed", 2), else_=1)) > 1)
+)
+_CHANGED = (
+    select_own(facts, facts.c.key, facts.c.origin, facts.c.marks)
+    .where(facts.c.key.in_(_CHANGED_KEYS), *_SO_FAR)
+    .order_by(facts.c.id.desc())
+)
+
+
+@dataclass(slots=True)
+class Outdated:
+    sentences: set[int] = field(default_factory=set)
+    values: dict[int, set[int]] = field(default_factory=dict)
+    """For each old value, those that took its place."""
+
+    def is_repeated_in(self, line: str) -> bool:
+        """Whether `line` gives a corrected or removed value without its successor."""
+        if digest_sentence(line) in self.sentences:
+            return True
+        if not self.values:
+            return False
+        given = {digest(literal.text) for literal in find_literals(plain(line))}
+        return any(not self.values[old] & given for old in given & self.values.keys())
+
+
+def find_outdated(scope: Scope, session_id: int, last_seq: int, first_seq: int = 1) -> Outdated:
+    by_key: dict[str, list[tuple[str, Marks]]] = {}
+    for row in scope.run(_CHANGED, session=session_id, first_seq=first_seq, last_seq=last_seq):
+        by_key.setdefault(row.key, []).append((row.origin, Marks.load(row.marks)))
+    outdated = Outdated()
+    for newest_first in by_key.values():
+        standing: dict[str, int] = {}
+        for origin, marks in newest_first:
+            if origin != "removed":
+                standing = {each.slot: each.value for each in marks.values if each.slot} | standing
+            if origin == "edit":
+                break
+        current = set(standing.values())
+        for origin, marks in newest_first:
+            if origin == "removed" or marks.text != newest_first[0][1].text:
+                outdated.sentences.add(marks.text)
+            for value in marks.values:
+                if value.slot and value.value not in current:
+                    successors = {standing[value.slot]} if value.slot in standing else current
+                    outdated.values.setdefault(value.value, set()).update(successors)
+    return outdated

@@ -1,0 +1,136 @@
+"""The facts that go into a context."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy import bindparam, select, union
+
+from memsvc.chat.tokens import estimate_text
+from memsvc.facts.rules import Kind
+from memsvc.facts.versions import VERSIONS, Version, background, load_facts
+from memsvc.store.scope import Scope, owned
+from memsvc.store.tables.facts import facts
+
+LINE_TOKENS = 4
+_CANDIDATES = 200
+# Each doubling of the facts of one kind, or of one wording, costs the next of them this much.
+_KIND_PENALTY = 4
+_WORDING_PENALTY = 12
+
+_IN_SESSION = facts.c.session_id == bindparam("session_id")
+_USER_WIDE = VERSIONS.where(facts.c.session_id.is_(None))
+_BY_APP = union(_USER_WIDE, VERSIONS.where(_IN_SESSION, facts.c.origin == "app"))
+
+_AS_OF = (facts.c.seq < bindparam("before_seq"), facts.c.id <= bindparam("as_of"))
+_KEYS = select(facts.c.key).where(owned(facts), _IN_SESSION, *_AS_OF).limit(_CANDIDATES)
+_CANDIDATE_KEYS = union(
+    *(
+        _KEYS.order_by(*order).subquery().select()
+        for order in (
+            (facts.c.score.desc(), facts.c.seq, facts.c.id),
+            (facts.c.seq, facts.c.id),
+            (facts.c.seq.desc(), facts.c.id.desc()),
+        )
+    )
+)
+# Keys find the rows, among them the copies that were promoted to the user.
+_EXTRACTED = VERSIONS.where(facts.c.key.in_(_CANDIDATE_KEYS), *_AS_OF)
+
+
+@dataclass(frozen=True, slots=True)
+class PinnedFact:
+    id: int
+    key: str
+    kind: Kind
+    value: str
+    tokens: int
+    seq: int | None
+    message_id: int | None
+    source: str | None
+    role: str | None
+    created_at: datetime
+
+
+def app_facts(scope: Scope, session_id: int | None) -> list[PinnedFact]:
+    """What the app pinned, by key. A session's fact hides the user's of the same key."""
+    found = load_facts(scope, _BY_APP, session_id=session_id)
+    found.sort(key=lambda versions: versions[-1].session_id is not None)
+    by_key = {versions[-1].key: _pinned(versions) for versions in found}
+    return [by_key[key] for key in sorted(by_key)]
+
+
+def extracted_facts(
+    scope: Scope, session_id: int, before_seq: int, *, as_of: int | None = None
+) -> list[PinnedFact]:
+    """What the messages before `before_seq` laid down, best first.
+
+    `as_of` is an earlier `scope.version`: what was pinned or edited since is left out.
+    """
+    bounds = {"before_seq": before_seq, "as_of": scope.version if as_of is None else as_of}
+    found = load_facts(scope, _EXTRACTED, session_id=session_id, **bounds)
+    promoted = {each[-1].key: each[-1].id for each in found if each[-1].session_id is None}
+    own = [
+        versions
+        for versions in found
+        if versions[-1].session_id == session_id
+        and versions[-1].id > promoted.get(versions[-1].key, 0)
+    ]
+    return [_pinned(versions) for versions in ranked(own)]
+
+
+def fit_facts(best_first: Iterable[PinnedFact], budget_tokens: int) -> list[PinnedFact]:
+    """Those that fit, in the order in which they were said."""
+    kept = []
+    for fact in best_first:
+        if fact.tokens + LINE_TOKENS <= budget_tokens:
+            budget_tokens -= fact.tokens + LINE_TOKENS
+            kept.append(fact)
+    return sorted(kept, key=lambda fact: (fact.seq or 0, fact.id))
+
+
+def ranked(found: Sequence[list[Version]]) -> list[list[Version]]:
+    """By score, while no kind or wording crowds out the rest.
+
+    Among equals the opening of a session and its latest facts take turns.
+    """
+    in_order = sorted(found, key=lambda versions: (versions[0].seq, versions[0].id))
+    last = len(in_order) - 1
+    places = sorted(
+        range(len(in_order)),
+        key=lambda place: (-in_order[place][-1].score, min(place, 2 * (last - place) + 1)),
+    )
+    seen: Counter[object] = Counter()
+    worth = {}
+    for place in places:
+        current = in_order[place][-1]
+        wording = tuple(current.marks[1]) if current.marks else current.id
+        seen.update((current.kind, wording))
+        worth[place] = (
+            current.score
+            - _KIND_PENALTY * math.log2(seen[current.kind])
+            - _WORDING_PENALTY * math.log2(seen[wording])
+        )
+    return [in_order[place] for place in sorted(places, key=lambda place: -worth[place])]
+
+
+def _pinned(versions: list[Version]) -> PinnedFact:
+    current = versions[-1]
+    value, tokens = current.value, current.tokens
+    if earlier := background(versions):
+        value = f"{earlier} → {value}"
+        tokens = estimate_text(value)
+    return PinnedFact(
+        current.id,
+        current.key,
+        current.kind,
+        value,
+        tokens,
+        current.seq,
+        current.message_id,
+        current.source,
+        current.role,
+        current.created_at,
+    )

@@ -1,0 +1,221 @@
+"""Pinning, listing, editing and promoting facts."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, replace
+from typing import Any
+
+from sqlalchemy import Executable, bindparam, func, or_, select
+
+from memsvc import limits
+from memsvc.chat.tokens import estimate_text
+from memsvc.errors import InvalidInput, NotFound
+from memsvc.facts.extraction import KEY_PREFIX
+from memsvc.facts.literals import find_literals
+from memsvc.facts.marks import mark
+from memsvc.facts.models import Fact, FactHistory, FactInput, FactPage, FactQuery, Source
+from memsvc.facts.removal import drop_summaries
+from memsvc.facts.terms import plain
+from memsvc.facts.versions import VERSIONS, Version, background, load_facts
+from memsvc.store.database import Database
+from memsvc.store.messages import find_session, open_session
+from memsvc.store.scope import Scope, UserRef, delete_own, owned, select_own, unexpired, update_own
+from memsvc.store.tables.conversations import messages, sessions
+from memsvc.store.tables.facts import facts
+
+_KEPT_VERSIONS = 20
+_EDITED_SCORE = 100
+
+_BY_KEY = VERSIONS.where(facts.c.key == bindparam("key"))
+_BY_KEYS = VERSIONS.where(facts.c.key.in_(bindparam("keys", expanding=True)))
+_THESE = facts.c.id.in_(bindparam("ids", expanding=True))
+_DELETE = delete_own(facts).where(_THESE)
+_SET_EXPIRY = update_own(facts).where(_THESE)
+_DELETE_EXPIRED = delete_own(facts).where(facts.c.key == bindparam("key"), ~unexpired(facts))
+_PINNED_BY_APP = select(func.count()).select_from(
+    select_own(facts, facts.c.key)
+    .where(facts.c.session_id.is_not_distinct_from(bindparam("session_id")))
+    .where(facts.c.origin == "app")
+    .distinct()
+    .subquery()
+)
+_SESSION_NAMES = select(sessions.c.id, sessions.c.name).where(
+    owned(sessions), sessions.c.id.in_(bindparam("ids", expanding=True))
+)
+_SOURCE_SESSIONS = select(messages.c.id, messages.c.session_id).where(
+    owned(messages), messages.c.id.in_(bindparam("ids", expanding=True))
+)
+
+
+class Facts:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def put(self, user: UserRef, key: str, fact: FactInput) -> Fact:
+        """Pins a fact, or edits the one that has this key. The old value joins its history."""
+        with self._database.writing(user) as scope:
+            if fact.expires_at and fact.expires_at <= scope.now:
+                raise InvalidInput("expires_at", "must be in the future")
+            session_id = open_session(scope, fact.session).id if fact.session else None
+            scope.run(_DELETE_EXPIRED, key=key)
+            versions = _find(scope, key, session_id)
+            old = versions[-1] if versions else _blank(scope, key, session_id)
+            new = replace(old, value=fact.value, kind=fact.kind or old.kind)
+            if new != old:
+                versions = _add_version(scope, versions, new)
+            if fact.expires_at != old.expires_at:
+                ids = [version.id for version in versions]
+                scope.run(_SET_EXPIRY, ids=ids, expires_at=fact.expires_at)
+            if old.origin != "app" and (new != old or fact.expires_at):
+                drop_summaries(scope, old.session_id, (version.seq for version in versions))
+            return _describe(scope, [_find(scope, key, session_id)])[0]
+
+    def promote(self, user: UserRef, key: str, session: str | None = None) -> Fact:
+        """Pins a session's fact for the user. An extracted one still leaves with its source."""
+        with self._database.writing(user) as scope:
+            current = _require(scope, key, session, in_a_session=True)[-1]
+            scope.run(_DELETE_EXPIRED, key=key)
+            earlier = [each for each in _find(scope, key, None) if each.session_id is None]
+            if not earlier:
+                _check_room(scope, None)
+            if current.origin == "app":
+                scope.run(_DELETE, ids=[each.id for each in _require(scope, key, session)])
+            scope.run(_SET_EXPIRY, ids=[each.id for each in earlier], expires_at=current.expires_at)
+            promoted = replace(current, session_id=None, origin="app", marks=None)
+            return _describe(scope, [_add_version(scope, earlier, promoted)])[0]
+
+    def history(self, user: UserRef, key: str, session: str | None = None) -> FactHistory:
+        with self._database.reading(user) as scope:
+            versions = _require(scope, key, session)
+            stages = [versions[: count + 1] for count in range(len(versions))]
+            return FactHistory(versions=_describe(scope, stages))
+
+    def get(self, user: UserRef, key: str, session: str | None = None) -> Fact:
+        with self._database.reading(user) as scope:
+            return _describe(scope, [_require(scope, key, session)])[0]
+
+    def list(self, user: UserRef, query: FactQuery | None = None) -> FactPage:
+        with self._database.reading(user) as scope:
+            return _page(scope, query or FactQuery())
+
+
+def read_facts(scope: Scope, *, history: bool = False) -> list[Fact]:
+    """All of the user's facts. With `history`, every version of each, oldest first."""
+    found = load_facts(scope, VERSIONS)
+    if history:
+        found = [each[: count + 1] for each in found for count in range(len(each))]
+    return _describe(scope, found)
+
+
+def _page(scope: Scope, query: FactQuery) -> FactPage:
+    first_id = func.min(facts.c.id)
+    statement = (
+        select_own(facts, first_id, facts.c.key)
+        .where(facts.c.origin != "removed")
+        .group_by(facts.c.session_id, facts.c.key)
+        .having(first_id > query.cursor)
+        .order_by(first_id)
+        .limit(query.limit + 1)
+    )
+    if query.session:
+        session = find_session(scope, query.session)
+        in_session = facts.c.session_id == (session and session.id)
+        statement = statement.where(or_(facts.c.session_id.is_(None), in_session))
+    if query.origin:
+        by_app = facts.c.origin == "app"
+        statement = statement.where(by_app if query.origin == "app" else ~by_app)
+    rows = scope.run(statement).all()
+    keys = {row[0]: row.key for row in rows[: query.limit]}
+    found = [
+        each for each in load_facts(scope, _BY_KEYS, keys=[*keys.values()]) if each[0].id in keys
+    ]
+    more = len(rows) > query.limit
+    return FactPage(facts=_describe(scope, found), next=str(max(keys)) if more else None)
+
+
+def _find(scope: Scope, key: str, session_id: int | None) -> list[Version]:
+    """The fact of that key and session. An extracted fact is also found by its key alone."""
+    found = load_facts(scope, _BY_KEY, key=key)
+    exact = (each for each in found if each[-1].session_id == session_id)
+    extracted = (each for each in found if session_id is None and each[-1].origin != "app")
+    return next(exact, None) or next(extracted, [])
+
+
+def _require(
+    scope: Scope, key: str, session_name: str | None, *, in_a_session: bool = False
+) -> list[Version]:
+    if session_name:
+        session = find_session(scope, session_name)
+        versions = _find(scope, key, session.id) if session else []
+    elif in_a_session:
+        found = load_facts(scope, _BY_KEY, key=key)
+        versions = next((each for each in found if each[-1].origin != "app"), [])
+    else:
+        versions = _find(scope, key, None)
+    if not versions:
+        hint = "" if session_name else " If it was pinned for a session, name that with ?session=."
+        raise NotFound(f"There is no fact {key!r}.{hint}")
+    return versions
+
+
+def _blank(scope: Scope, key: str, session_id: int | None) -> Version:
+    """What the first version of an app's fact starts from."""
+    if key.startswith(KEY_PREFIX) and key.removeprefix(KEY_PREFIX).isdigit():
+        raise InvalidInput("key", f"there is no such fact, and {KEY_PREFIX}N names extracted facts")
+    _check_room(scope, session_id)
+    return Version(
+        0, session_id, key, "value", "app", 0, 0, scope.now, None, None, None, None, None, "", None, None
+    )  # fmt: skip
+
+
+def _check_room(scope: Scope, session_id: int | None) -> None:
+    if scope.run(_PINNED_BY_APP, session_id=session_id).scalar_one() >= limits.FACTS_PER_USER:
+        raise InvalidInput(
+            "key", f"at most {limits.FACTS_PER_USER} facts can be pinned. Remove one."
+        )
+
+
+def _add_version(scope: Scope, earlier: list[Version], new: Version) -> list[Version]:
+    new = replace(new, id=scope.next_id(), tokens=estimate_text(new.value), created_at=scope.now)
+    if new.origin == "app":
+        # Every context reads these rows, so a fact that changes often must not pile them up.
+        scope.run(_DELETE, ids=[each.id for each in earlier[: 1 - _KEPT_VERSIONS]])
+    else:
+        marks = mark(new.value, find_literals(plain(new.value)), new.id)
+        new = replace(new, origin="edit", score=_EDITED_SCORE, marks=list(marks))
+    scope.insert(facts, [{name: value for name, value in asdict(new).items() if name in facts.c}])
+    return [*earlier, new]
+
+
+def _describe(scope: Scope, found: Sequence[list[Version]]) -> list[Fact]:
+    latest = [versions[-1] for versions in found]
+    promoted = [each.message_id for each in latest if each.session_id is None]
+    homes = _lookup(scope, _SOURCE_SESSIONS, promoted)
+    names = _lookup(scope, _SESSION_NAMES, [*homes.values(), *(each.session_id for each in latest)])
+    return [
+        Fact(
+            key=fact.key,
+            value=fact.value,
+            kind=fact.kind,
+            session=names.get(fact.session_id),
+            origin=fact.origin,
+            source=Source(
+                session=names[fact.session_id or homes[fact.message_id]],
+                id=fact.source,
+                role=fact.role,
+            )
+            if fact.source
+            else None,
+            background=background(versions),
+            version=len(versions),
+            created_at=fact.created_at,
+            expires_at=fact.expires_at,
+        )
+        for versions, fact in zip(found, latest, strict=True)
+    ]
+
+
+def _lookup(
+    scope: Scope, statement: Executable, ids: Iterable[int | None]
+) -> dict[int | None, Any]:
+    wanted = list(set(ids) - {None})
+    return {row[0]: row[1] for row in scope.run(statement, ids=wanted)} if wanted else {}

@@ -1,0 +1,1 @@
+"""Summaries of the turns that have left a session's window."""

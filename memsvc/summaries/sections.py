@@ -1,0 +1,74 @@
+"""The fixed headings of a summary, and how summaries are merged and shown."""
+
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain, islice, zip_longest
+
+from memsvc.chat.tokens import estimate_text
+from memsvc.facts.terms import is_japanese
+
+Sections = dict[str, list[str]]
+"""The lines under each heading, the most important first."""
+
+HEADINGS = {
+    "goal": {"en": "Goal", "ja": "目的"},
+    "decisions": {"en": "Decisions", "ja": "決定事項"},
+    "constraints": {"en": "Constraints", "ja": "制約"},
+    "open_questions": {"en": "Open questions", "ja": "未解決の質問"},
+    "exact_values": {"en": "Exact values", "ja": "正確な値"},
+}
+_UNKNOWN = {"en": "(unknown)", "ja": "（不明）"}
+_LINE_TOKENS = 2
+
+
+def language_of(texts: Iterable[str]) -> str:
+    """The language of the headings: Japanese if a third of the texts are."""
+    japanese = [is_japanese(text[:500]) for text in texts if text]
+    return "ja" if japanese and 3 * sum(japanese) >= len(japanese) else "en"
+
+
+def render(sections: Sections, language: str) -> str:
+    return "\n".join(
+        line
+        for name, heading in HEADINGS.items()
+        for line in (
+            f"## {heading[language]}",
+            *([f"- {line}" for line in sections[name]] or [_UNKNOWN[language]]),
+        )
+    )
+
+
+def merge(oldest_first: Sequence[Sections]) -> Sections:
+    """Each summary has its turn, from both ends of the session inwards."""
+    ends = chain.from_iterable(zip(oldest_first, reversed(oldest_first), strict=True))
+    inwards = list(islice(ends, len(oldest_first)))
+    merged = {name: _in_turns(each[name] for each in inwards) for name in HEADINGS}
+    # An old question has probably been settled since.
+    merged["open_questions"] = _in_turns(each["open_questions"] for each in oldest_first[:-3:-1])
+    return merged
+
+
+def fit(sections: Sections, budget_tokens: int) -> Sections:
+    """The best lines of each heading in turn, for as long as they fit."""
+    kept: Sections = {name: [] for name in HEADINGS}
+    for lines in zip_longest(*(sections[name] for name in HEADINGS)):
+        before = budget_tokens
+        for name, line in zip(HEADINGS, lines, strict=True):
+            if line and (tokens := estimate_text(line) + _LINE_TOKENS) <= budget_tokens:
+                budget_tokens -= tokens
+                kept[name].append(line)
+        if budget_tokens == before and budget_tokens < 50:
+            break
+    return kept
+
+
+def without(sections: Sections, is_wrong: Callable[[str], bool]) -> Sections:
+    return {name: [line for line in sections[name] if not is_wrong(line)] for name in HEADINGS}
+
+
+def one_line(text: str) -> str:
+    """So that no line can pass for a heading."""
+    return " ".join(text.split())
+
+
+def _in_turns(lists: Iterable[list[str]]) -> list[str]:
+    return list(dict.fromkeys(filter(None, chain.from_iterable(zip_longest(*lists)))))

@@ -1,0 +1,100 @@
+"""When the window should give its older turns up to a summary.
+
+Every rewrite costs the provider's cache, so none is due until there is enough to fold away.
+"""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from typing import Literal, Protocol
+
+from memsvc.facts.cues import cue
+from memsvc.facts.terms import keywords, plain
+from memsvc.policy.summaries import SummaryPolicy
+
+Trigger = Literal["budget", "growth", "topic", "pause", "manual", "rebuild"]
+
+# Shares of the budget: what the older turns must hold, and what counts as sudden growth.
+_SMALL_BATCH = 0.1
+_LARGE_BATCH = 0.25
+_GROWTH = 0.2
+# A topic is new when the last turns have this many keywords, and so few were seen before.
+_NEW_KEYWORDS = 6
+_SEEN_SHARE = 0.15
+_CHARACTERS_READ = 600
+
+_NEW_TOPIC = cue(
+    r"\b(?:(?:chang|switch)\w* (?:of |the )?(?:topics?|subjects?|gears)|unrelated(?: question|[,:])"
+    r"|(?:different|new|another|separate) (?:topic|subject|note|matter)|moving on[,.:]"
+    r"|(?:talk about|on to|now for) something (?:else|(?:completely |totally )?different))",
+    "話(?:は|が|を)?(?:変わ|変え)|話題を?変|別の(?:話|件|相談)|別件|それはさておき|次の(?:話題|議題)",
+)
+
+
+class Turn(Protocol):
+    @property
+    def role(self) -> str: ...
+    @property
+    def tokens(self) -> int: ...
+    @property
+    def text(self) -> str: ...
+    @property
+    def created_at(self) -> datetime: ...
+
+
+def due(
+    window: Sequence[Turn],
+    *,
+    input_tokens: int,
+    budget_tokens: int,
+    now: datetime,
+    policy: SummaryPolicy,
+) -> Trigger | None:
+    """`window` is the raw turns, oldest first, and `input_tokens` the input's size after clearing."""
+    older, kept = window[: -policy.keep_messages], window[-policy.keep_messages :]
+    batch = sum(turn.tokens for turn in older) / budget_tokens
+    if batch < _SMALL_BATCH * 2 * min(policy.trigger_share, 0.5):
+        return None
+    newest = window[-1]
+    grown = newest.role != "assistant" and _unanswered_tokens(kept) >= _GROWTH * budget_tokens
+    if grown:
+        return "growth"
+    # When the fixed parts alone fill the share, it takes a larger batch to be worth a rewrite.
+    if input_tokens >= policy.trigger_share * budget_tokens and batch >= policy.trigger_share / 3:
+        return "budget"
+    silence = newest.created_at - window[-2].created_at
+    if newest.role == "assistant":
+        silence = now - newest.created_at
+    if newest.role != "tool" and silence >= timedelta(minutes=policy.pause_minutes):
+        return "pause"
+    if newest.role == "user" and (
+        _NEW_TOPIC.search(_opening(newest)) or (batch >= _LARGE_BATCH and _has_drifted(window))
+    ):
+        return "topic"
+    return None
+
+
+def _unanswered_tokens(turns: Sequence[Turn]) -> int:
+    tokens = 0
+    for turn in reversed(turns):
+        if turn.role == "assistant":
+            break
+        tokens += turn.tokens
+    return tokens
+
+
+def _has_drifted(window: Sequence[Turn]) -> bool:
+    """Judged on the last three turns, since one stray question is no change of topic."""
+    fresh = {word for turn in window[-3:] for word in keywords(_opening(turn)) if len(word) > 1}
+    if len(fresh) < _NEW_KEYWORDS:
+        return False
+    unseen = fresh
+    for turn in reversed(window[:-3]):
+        text = _opening(turn)
+        unseen = {word for word in unseen if word not in text}
+        if len(unseen) < (1 - _SEEN_SHARE) * len(fresh):
+            return False
+    return True
+
+
+def _opening(turn: Turn) -> str:
+    return plain(turn.text[:_CHARACTERS_READ]).lower()
