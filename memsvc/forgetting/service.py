@@ -1,51 +1,177 @@
+"""Every way to erase. With `wait`, a call returns only once the data is scrubbed."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+from prometheus_client import Gauge
 from sqlalchemy import bindparam
 
-from memsvc.errors import Erased
-from memsvc.forgetting.tombstones import Marks, bury, find_buried
+from memsvc import clock
+from memsvc.errors import NotFound
+from memsvc.forgetting import latecomers
+from memsvc.forgetting.apps import AppEraser
+from memsvc.forgetting.caches import CacheSweeper
+from memsvc.forgetting.dependents import IDS, run_for
+from memsvc.forgetting.erasure import TARGETS, Erasure
+from memsvc.forgetting.finding import Finder, MessageRef
+from memsvc.forgetting.log import ErasureLog
+from memsvc.forgetting.nightly import NightlyRetention
+from memsvc.forgetting.receipts import Kind, Receipt, Receipts
+from memsvc.forgetting.retention import LAST_RUN, Retention, RetentionReport
+from memsvc.forgetting.scrubbing.scrubber import Scrubber
+from memsvc.forgetting.tombstones import Marks
 from memsvc.jobs import Job
+from memsvc.recall.service import Recall
 from memsvc.settings import Settings
-from memsvc.store.database import Database
-from memsvc.store.messages import StoredMessage
-from memsvc.store.scope import Scope, delete_own, select_stored
-from memsvc.store.tables.conversations import messages, sessions
-from memsvc.store.tables.tenants import users
+from memsvc.store.database import Database, UserRow
+from memsvc.store.messages import StoredMessage, find_session
+from memsvc.store.scope import Scope, UserRef
+from memsvc.store.tables.conversations import messages
+from memsvc.vectors.service import Vectors
 
-_TAIL = (messages.c.session_id == bindparam("session")) & (messages.c.seq > bindparam("after"))
+_OLDEST_UNSCRUBBED = Gauge(
+    "memsvc_oldest_unscrubbed_erasure_seconds",
+    "Age of the oldest erasure that is not scrubbed yet, or 0.",
+    multiprocess_mode="mostrecent",
+)
+_LAST_RETENTION_RUN = Gauge(
+    "memsvc_last_retention_run_timestamp_seconds",
+    "When retention last got through all users of all apps, or 0.",
+    multiprocess_mode="mostrecent",
+)
+
+_NAMED = TARGETS.where(messages.c.session_id == bindparam("session"), messages.c.public_id.in_(IDS))
 
 
 class Forgetting:
     def __init__(
-        self, database: Database, settings: Settings, recall: object, vectors: object
+        self, database: Database, settings: Settings, recall: Recall, vectors: Vectors
     ) -> None:
         self._database = database
-        self.jobs: list[Job] = []
+        self._apps = AppEraser(database)
+        self.receipts = Receipts(database, settings)
+        self.finder = Finder(database, recall)
+        self.retention = Retention(database)
+        self.log = ErasureLog(database, settings)
+        self.scrubber = Scrubber(database, settings, vectors, self.log)
+        sweeper = CacheSweeper(database, recall, vectors)
+        self.jobs: list[Job] = [self.log, sweeper, self._apps, self.scrubber]
+        if (hour := settings.retention_hour) != "off":
+            self.jobs.append(NightlyRetention(self.retention, database.leases, hour))
 
     def update_metrics(self) -> None:
-        pass
+        oldest, last_run = self.scrubber.oldest_pending(), self.retention.time_of(LAST_RUN)
+        _OLDEST_UNSCRUBBED.set((clock.now() - oldest).total_seconds() if oldest else 0)
+        _LAST_RETENTION_RUN.set(last_run.timestamp() if last_run else 0)
+
+    def erase_messages(
+        self, user: UserRef, named: Sequence[MessageRef], *, wait: bool = False
+    ) -> Receipt:
+        """All or none. One that is already erased is fine, and one never stored is NotFound."""
+        by_session = defaultdict(set)
+        for message in named:
+            by_session[message.session].add(message.id)
+
+        def erase(scope: Scope, erasure: Erasure) -> None:
+            found = (self._find(scope, session, ids) for session, ids in by_session.items())
+            erasure.messages([target for targets in found for target in targets])
+
+        return self._erase(user, "messages", erase, wait)
+
+    def erase_session(self, user: UserRef, name: str, *, wait: bool = False) -> Receipt:
+        def erase(scope: Scope, erasure: Erasure) -> None:
+            if session := find_session(scope, name):
+                erasure.session(session.id, name)
+
+        return self._erase(user, "session", erase, wait)
+
+    def erase_fact(
+        self, user: UserRef, key: str, session_name: str | None = None, *, wait: bool = False
+    ) -> Receipt:
+        """A fact that is not there gives a receipt for nothing, as a session or user does."""
+
+        def erase(scope: Scope, erasure: Erasure) -> None:
+            if session_name is None:
+                erasure.fact(key, None)
+            elif session := find_session(scope, session_name):
+                erasure.fact(key, session.id)
+
+        return self._erase(user, "fact", erase, wait)
+
+    def erase_user(self, user: UserRef, *, wait: bool = False) -> Receipt:
+        return self._erase(user, "user", lambda _, erasure: erasure.user(), wait)
+
+    def erase_app(self, app: str, *, wait: bool = False) -> Receipt:
+        """All of its users. Its keys, policy and receipts stay."""
+        return self._conclude(app, self._apps.erase(app), wait)
+
+    def expire(
+        self,
+        app: str | None = None,
+        *,
+        dry_run: bool = False,
+        wait: bool = False,
+        on_progress: Callable[[RetentionReport], object] = lambda _: None,
+    ) -> RetentionReport:
+        """A whole retention run, for one app or for all."""
+        for report in self.retention.run(app, dry_run=dry_run):
+            on_progress(report)
+        if not dry_run:
+            self._settle(wait)
+            report.scrubbed = wait
+        return report
+
+    # These are part of a write, and run in its transaction.
 
     def erase_after(self, scope: Scope, session_id: int, seq: int) -> None:
-        marks = Marks(self._database, scope.user)
-        named = select_stored(sessions, sessions.c.name).where(sessions.c.id == session_id)
-        name = scope.run(named).scalar_one()
-        delete = delete_own(messages).where(_TAIL).returning(messages.c.public_id)
-        gone = scope.run(delete, session=session_id, after=seq).scalars()
-        bury(
-            self._database, scope.connection, marks.subject, [marks.message(name, i) for i in gone]
-        )
-        scope.epoch += 1
+        erasure = Erasure(self._database, scope)
+        erasure.after(session_id, seq)
+        if erasure.counts.total():
+            erasure.record("after")
 
     def erase_lapsed(self, scope: Scope) -> None:
-        scope.connection.execute(users.delete().where(users.c.id == scope.user_id))
+        erasure = Erasure(self._database, scope)
+        erasure.user()
+        erasure.record("retention")
+
+    def erased_ids(self, scope: Scope, session: str, public_ids: Sequence[str]) -> set[str]:
+        return latecomers.erased_ids(scope, self._marks(scope), session, public_ids)
 
     def refuse_erased(
-        self, scope: Scope, session_name: str, public_ids: list[str], context_id: str | None
+        self, scope: Scope, session: str, public_ids: Sequence[str], context_id: str | None
     ) -> None:
-        marks = Marks(self._database, scope.user)
-        wanted = [marks.message(session_name, public_id) for public_id in public_ids]
-        if find_buried(scope.connection, marks.subject, wanted):
-            raise Erased("This message has been erased.")
+        latecomers.refuse_erased(scope, self._marks(scope), session, public_ids, context_id)
 
     def vet_reply(
         self, scope: Scope, context_id: str, reply: list[StoredMessage]
     ) -> list[StoredMessage]:
-        return reply
+        return latecomers.vet_reply(scope, self._marks(scope), context_id, reply)
+
+    def _marks(self, scope: Scope) -> Marks:
+        return Marks(self._database, scope.user)
+
+    def _find(self, scope: Scope, session_name: str, public_ids: set[str]) -> list[UserRow]:
+        session = find_session(scope, session_name)
+        found = run_for(scope, _NAMED, list(public_ids), session=session.id) if session else []
+        missing = public_ids - {row.public_id for row in found}
+        if missing and (unknown := missing - self.erased_ids(scope, session_name, list(missing))):
+            raise NotFound(f"Session {session_name!r} has no message {min(unknown)!r}.")
+        return found
+
+    def _erase(
+        self, user: UserRef, kind: Kind, erase: Callable[[Scope, Erasure], None], wait: bool
+    ) -> Receipt:
+        with self._database.maintaining(user) as scope:
+            erasure = Erasure(self._database, scope)
+            erase(scope, erasure)
+            erasure_id = erasure.record(kind)
+        return self._conclude(user.app, erasure_id, wait)
+
+    def _conclude(self, app: str, erasure_id: str, wait: bool) -> Receipt:
+        self._settle(wait)
+        return self.receipts.get(app, erasure_id)
+
+    def _settle(self, wait: bool) -> None:
+        self.log.flush()
+        if wait:
+            self.scrubber.scrub_now()

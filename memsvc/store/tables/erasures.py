@@ -4,6 +4,7 @@ from sqlalchemy import BigInteger, Column, Index, LargeBinary, String, Table, co
 
 from memsvc.store.tables.base import Document, Timestamp, metadata
 
+_UNLOGGED = column("logged_at").is_(None)
 _UNSCRUBBED = column("scrubbed_at").is_(None)
 
 erasures = Table(
@@ -24,7 +25,7 @@ erasures = Table(
     Column("marks", LargeBinary, nullable=False),
     Index(None, "app", "id"),
     Index(None, "subject", "id"),
-    Index(None, "logged_at"),
+    Index("ix_erasures_unlogged", "id", sqlite_where=_UNLOGGED, postgresql_where=_UNLOGGED),
     Index("ix_erasures_unscrubbed", "id", sqlite_where=_UNSCRUBBED, postgresql_where=_UNSCRUBBED),
 )
 

@@ -1,0 +1,59 @@
+"""VACUUM, then an empty WAL. `secure_delete` is not enough: it misses rows that once moved."""
+
+import shutil
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+from filelock import FileLock, Timeout
+
+from memsvc.errors import Unavailable
+from memsvc.forgetting.scrubbing.steps import Steps, until
+from memsvc.store.engines import Sqlite
+
+
+class SqliteRewriter:
+    def __init__(self, backend: Sqlite) -> None:
+        self._backend = backend
+
+    @contextmanager
+    def claim(self) -> Iterator[bool]:
+        """Whether this process may scrub now. The claim ends with the process."""
+        lock = FileLock(f"{self._backend.path}.scrub.lock", mode=0o600, thread_local=False)
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            yield False
+            return
+        try:
+            yield True
+        finally:
+            lock.release()
+
+    def rewrite(self) -> Steps:
+        """Readers carry on throughout. Writers wait for the VACUUM."""
+        self._check_room()
+        with self._backend.sole_writer(), closing(self._connect(wait_seconds=300)) as connection:
+            connection.execute("VACUUM")
+        yield from until(self._empty_wal)
+
+    def _check_room(self) -> None:
+        """A VACUUM that fills the disk would fail other users' writes."""
+        path = self._backend.path
+        needed_bytes = 2 * path.stat().st_size  # a temporary copy, and the WAL
+        if shutil.disk_usage(path.parent).free < needed_bytes:
+            raise Unavailable(f"Scrubbing needs {needed_bytes:,} bytes of free disk.", 60)
+
+    def _empty_wal(self) -> bool:
+        """False while a reader from before still needs the old pages."""
+        with closing(self._connect(wait_seconds=0.5)) as connection:
+            # This does the copying and holds no writer up, so that the next has little to do.
+            connection.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+            with self._backend.sole_writer():
+                busy, _, _ = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+        return not busy
+
+    def _connect(self, wait_seconds: float) -> sqlite3.Connection:
+        connection = sqlite3.connect(self._backend.path, timeout=wait_seconds, isolation_level=None)
+        connection.execute("PRAGMA wal_autocheckpoint = 0")
+        return connection

@@ -1,0 +1,49 @@
+"""Takes the model's private notes out of a message. They may repeat anything that it saw."""
+
+from dataclasses import replace
+from typing import Any
+
+from memsvc.chat.formats import read_message
+from memsvc.store.messages import StoredMessage
+
+_TYPES = ("thinking", "redacted_thinking", "compaction", "reasoning")
+# Where other servers that speak OpenAI's chat form put the same thing.
+_FIELDS = ("reasoning", "reasoning_content", "reasoning_details", "thinking_blocks")
+# The ways down to the blocks, from a message or from a whole response.
+_HOLDERS = ("content", "output", "choices", "message")
+
+TRACES = (b'"thinking', b'"redacted_thinking', b'"compaction', b'"reasoning')
+"""The JSON of a message that has such notes holds one of these."""
+
+
+def strip_thinking(message: StoredMessage) -> tuple[StoredMessage | None, int]:
+    """What is left of the message, if anything, and how many blocks it lost."""
+    if message.role != "assistant":
+        return message, 0
+    if _is_thinking(message.body):
+        return None, 1
+    removed: list[object] = []
+    body = _strip(message.body, removed)
+    if not removed:
+        return message, 0
+    left = read_message(message.format, body)
+    return replace(message, body=body, tokens=left.tokens) if left.blocks else None, len(removed)
+
+
+def _strip(value: Any, removed: list[object]) -> Any:
+    if isinstance(value, list):
+        removed += filter(_is_thinking, value)
+        return [_strip(item, removed) for item in value if not _is_thinking(item)]
+    if not isinstance(value, dict):
+        return value
+    notes = [key for key in _FIELDS if value.get(key) and value.get("role") == "assistant"]
+    removed += notes
+    return {
+        key: _strip(item, removed) if key in _HOLDERS else item
+        for key, item in value.items()
+        if key not in notes
+    }
+
+
+def _is_thinking(block: object) -> bool:
+    return isinstance(block, dict) and block.get("type") in _TYPES
