@@ -48,7 +48,7 @@ windows = Table(
     Column("session_id", BigInteger, primary_key=True),
     # A context.state.State.
     Column("state", Document, nullable=False),
-    # Whether the window was rewritten since the provider last counted its tokens.
-    Column("uncounted", Boolean, nullable=False, index=True),
+    # When the window last changed much, if Anthropic has not counted its tokens since.
+    Column("uncounted_at", Timestamp, index=True),
     belongs_to("sessions", "session_id"),
 )

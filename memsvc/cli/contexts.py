@@ -1,0 +1,104 @@
+from typing import Annotated
+
+import typer
+from rich.console import Console
+
+from memsvc.chat.editing import cut_text
+from memsvc.chat.formats import Format, Message, read_message
+from memsvc.cli.common import (
+    AppOption,
+    JsonOption,
+    UserOption,
+    check_id,
+    open_memory,
+    plain,
+    print_json,
+    print_table,
+)
+from memsvc.context.models import Context
+from memsvc.context.options import ContextRequest
+from memsvc.context.recollection import is_recollection
+from memsvc.limits import BUDGET_TOKENS, RESULTS
+from memsvc.policy.context import Strategy
+from memsvc.store.database import DEFAULT_APP
+from memsvc.store.scope import UserRef
+
+commands = typer.Typer()
+
+_SHOWN_TOKENS = 200
+
+
+@commands.command()
+def context(
+    user: UserOption,
+    session: Annotated[str, typer.Option(help="The session's id.", callback=check_id)],
+    message: Annotated[
+        str | None, typer.Argument(help="A next user turn to try out. It is not stored.")
+    ] = None,
+    query: Annotated[str | None, typer.Option(help="What to recall, if not that turn.")] = None,
+    system: Annotated[str | None, typer.Option(help="The app's system prompt.")] = None,
+    budget: Annotated[
+        int | None,
+        typer.Option("--budget", "--budget-tokens", min=1, max=BUDGET_TOKENS, help="In tokens."),
+    ] = None,
+    k: Annotated[
+        int | None, typer.Option("-k", "--k", min=0, max=RESULTS, help="The most matches.")
+    ] = None,
+    strategy: Annotated[Strategy | None, typer.Option(help="Which parts to use.")] = None,
+    format: Annotated[Format, typer.Option(help="The provider's form.")] = "anthropic",
+    app: AppOption = DEFAULT_APP,
+    as_json: JsonOption = False,
+) -> None:
+    """Preview the request for a session's next model call. Nothing is changed."""
+    request = ContextRequest(
+        messages=[{"role": "user", "content": message}] if message else [],
+        format=format,
+        system=system,
+        query=query,
+        budget_tokens=budget,
+        k=k,
+        strategy=strategy,
+        dry_run=True,
+    )
+    with open_memory() as memory:
+        assembled = memory.contexts.assemble(UserRef(app, user), session, request)
+    if as_json:
+        print_json(assembled)
+    else:
+        print_context(assembled, format)
+
+
+def print_context(context: Context, format: Format = "anthropic") -> None:
+    parts = context.parts
+    if parts.facts:
+        rows = ((fact.origin, fact.kind, fact.key, fact.value) for fact in parts.facts)
+        print_table(("from", "kind", "key", "value"), rows, "Facts")
+    if parts.summary:
+        title = f"Summary of messages {parts.summary.first_seq} to {parts.summary.last_seq}"
+        print_table((f"by {parts.summary.model}",), [(parts.summary.text,)], title)
+    if parts.recent:
+        turns = (
+            (turn.role, cut_text(turn.text, _SHOWN_TOKENS)) for turn in _turns(context, format)
+        )
+        print_table(("role", "text"), turns, "Recent turns")
+    if parts.snippets:
+        found = ((s.created_at.date(), s.session, s.role, s.text) for s in parts.snippets)
+        print_table(("date", "session", "role", "text"), found, "Snippets")
+    if context.edits:
+        edits = ((e.type, e.count, e.tokens_before, e.tokens_after) for e in context.edits)
+        print_table(("edit", "count", "tokens before", "tokens after"), edits, "Edits")
+    tokens = context.tokens.model_dump()
+    print_table(list(tokens), [list(tokens.values())], "Tokens")
+    for warning in context.warnings:
+        Console().print(plain(f"Warning: {warning}"))
+
+
+def _turns(context: Context, format: Format) -> list[Message]:
+    """The request's messages, without the parts that have tables of their own."""
+    turns = []
+    for body in context.request["input" if format == "openai-responses" else "messages"]:
+        turn = read_message(format, body)
+        turn = turn.holding([block for block in turn.blocks if not is_recollection(block)])
+        if turn.role != "system" and turn.text:
+            turns.append(turn)
+    return turns

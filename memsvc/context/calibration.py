@@ -1,0 +1,56 @@
+"""Corrects the offline estimate by what the provider reported."""
+
+import math
+
+from memsvc.chat.messages import Compaction, Json, Opaque
+from memsvc.context.history import History
+from memsvc.context.state import Calibration, State
+
+_LOWEST_SCALE = 0.4
+"""A report below this is of something else, such as the uncached tokens alone."""
+_HIGHEST_SCALE = 4.0
+_INPUT_FIELDS = (
+    "input_tokens",
+    "cache_creation_input_tokens",
+    "cache_read_input_tokens",
+    "prompt_tokens",
+)
+
+
+def measure(reported_tokens: int, estimate_tokens: int) -> Calibration:
+    scale = min(reported_tokens, _HIGHEST_SCALE * estimate_tokens) / estimate_tokens
+    return Calibration(scale, estimate_tokens) if scale >= _LOWEST_SCALE else Calibration()
+
+
+def calibrate(state: State, history: History) -> Calibration:
+    """Compares the last context with the usage of the reply to it."""
+    replies = []
+    for entry in reversed(history.entries):
+        if entry.seq <= state.seq:
+            break
+        replies = [entry, *replies] if entry.role == "assistant" else []
+    # The provider's own tools and edits make its count one of other input, or of several passes.
+    for entry in replies:
+        if entry.applied_edits or {Opaque, Compaction} & set(map(type, entry.message.blocks)):
+            break
+        if state.estimate_tokens and entry.usage and (reported := _input_tokens(entry.usage)):
+            return measure(reported, state.estimate_tokens)
+    return state.calibration
+
+
+def _input_tokens(usage: Json) -> int:
+    return sum(count for key in _INPUT_FIELDS if type(count := usage.get(key)) is int)
+
+
+def correct(estimate_tokens: int, calibration: Calibration) -> int:
+    """An excess is put down to all the text, and a saving only to the text that showed it."""
+    if calibration.scale >= 1:
+        return math.ceil(estimate_tokens * calibration.scale)
+    measured = min(estimate_tokens, calibration.measured_tokens)
+    return estimate_tokens - math.floor(measured * (1 - calibration.scale))
+
+
+def estimate_limit(budget_tokens: int, calibration: Calibration) -> int:
+    """The largest estimate that is within the budget for any text."""
+    limit = math.floor(budget_tokens / max(calibration.scale, 1))
+    return limit - (correct(limit, calibration) > budget_tokens)

@@ -1,0 +1,149 @@
+"""Makes tool calls and results pair up as providers demand, whatever the stored history holds."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from memsvc.chat.editing import with_id
+from memsvc.chat.messages import (
+    Block,
+    Call,
+    Format,
+    Message,
+    Opaque,
+    Result,
+    Text,
+    count_tokens,
+)
+from memsvc.context.draft import Edits, Round, Slot
+from memsvc.context.history import is_paused
+
+NO_RESULT = "No result was recorded: the call was interrupted."
+_LONGEST_ID = {"anthropic": 256, "openai": 40, "openai-responses": 64}
+_NOT_IN_IDS = re.compile(r"[^a-zA-Z0-9_-]")
+
+
+def mend(rounds: Sequence[Round], target: Format, edits: Edits) -> None:
+    _drop_unpaired_server_calls(rounds, edits)
+    pairing = _Pairing(target, edits)
+    for round in rounds:
+        pairing.pair(round)
+
+
+class _Pairing:
+    """Pairs by position, since real logs reuse ids."""
+
+    def __init__(self, target: Format, edits: Edits) -> None:
+        self._target = target
+        self._edits = edits
+        self._used: set[str] = set()
+        self._running: dict[str, str] = {}
+        """Calls that may be answered in a later round: the stored id, and the one sent."""
+
+    def pair(self, round: Round) -> None:
+        waiting: dict[str, list[str]] = {}
+        for slot in round.reply:
+            if Call in map(type, slot.message.blocks):
+                self._name_calls(slot, waiting)
+        results: list[Slot] = []
+        others: list[Slot] = []
+        for slot in round.inputs:
+            message = slot.message
+            if message.role != "tool" and Result not in map(type, message.blocks):
+                others.append(slot)
+                continue
+            answers, rest = self._sort_blocks(slot, waiting)
+            if message.role == "tool" and answers == message.blocks:
+                results.append(slot)
+                continue
+            if answers:
+                results.append(Slot(Message("tool", answers), slot.entry))
+            if rest:
+                others.append(Slot(Message("user", rest), slot.entry))
+        for sent in waiting.values():
+            for call_id in sent:
+                stand_in = Message("tool", [Result(call_id, [Text(NO_RESULT)], is_error=True)])
+                results.append(Slot(stand_in))
+                self._edits.note("result_added", round.reply[-1].entry, 0, stand_in.tokens)
+        round.inputs = results + others
+
+    def _name_calls(self, slot: Slot, waiting: dict[str, list[str]]) -> None:
+        blocks = list(slot.message.blocks)
+        for index, block in enumerate(blocks):
+            if not isinstance(block, Call):
+                continue
+            sent = self._unique(block.id)
+            if block.native and block.native.get("async"):
+                self._running[block.id] = sent
+            else:
+                waiting.setdefault(block.id, []).append(sent)
+            if sent != block.id:
+                blocks[index] = with_id(block, sent)
+                slot.message = replace(slot.message, blocks=blocks)
+                self._edits.note("call_renamed", slot.entry, 0, 0)
+
+    def _unique(self, call_id: str) -> str:
+        sent = _NOT_IN_IDS.sub("_", call_id) if self._target == "anthropic" else call_id
+        while sent in self._used or len(sent) > _LONGEST_ID[self._target]:
+            suffix = f"_{len(self._used)}"
+            sent = (sent[:30] if sent[:30] + suffix != sent else "_" + sent[:29]) + suffix
+        self._used.add(sent)
+        return sent
+
+    def _sort_blocks(
+        self, slot: Slot, waiting: dict[str, list[str]]
+    ) -> tuple[list[Block], list[Block]]:
+        answers: list[Block] = []
+        rest: list[Block] = []
+        for block in slot.message.blocks:
+            if not isinstance(block, Result):
+                is_item = isinstance(block, Opaque) and self._target == "openai-responses"
+                (answers if is_item else rest).append(block)
+                continue
+            queue = waiting.get(block.call_id)
+            sent = queue.pop(0) if queue else self._running.pop(block.call_id, None)
+            if sent is None:
+                self._edits.note("result_dropped", slot.entry, count_tokens(block), 0)
+                continue
+            if block.running:
+                self._running[block.call_id] = sent
+            same = sent == block.call_id
+            answers.append(block if same else replace(block, call_id=sent, native=None))
+        return answers, rest
+
+
+def _drop_unpaired_server_calls(rounds: Sequence[Round], edits: Edits) -> None:
+    """A provider's own tools have results that memsvc cannot make up."""
+    linked = [
+        (index, slot, block)
+        for index, round in enumerate(rounds)
+        for slot in round.reply + round.inputs
+        for block in slot.message.blocks
+        if isinstance(block, Opaque) and (block.opens or block.closes)
+    ]
+    if not linked:
+        return
+    opened: dict[str | None, tuple[int, Slot, Opaque]] = {}
+    unpaired = []
+    for link in linked:
+        block = link[2]
+        if block.opens:
+            if block.opens in opened:
+                unpaired.append(opened[block.opens])
+            opened[block.opens] = link
+        elif opened.pop(block.closes, None) is None:
+            unpaired.append(link)
+    # Anthropic runs a pending call when the turn that made it comes back unfinished.
+    last = rounds[-1]
+    goes_on = all(slot.message.role == "tool" for slot in last.inputs) and (
+        last.inputs or (last.reply and is_paused(last.reply[-1].message))
+    )
+    for index, slot, block in opened.values():
+        if not (goes_on and index == len(rounds) - 1 and slot.message.format == "anthropic"):
+            unpaired.append((index, slot, block))
+    for index, slot, block in unpaired:
+        slot.message = slot.message.holding([b for b in slot.message.blocks if b is not block])
+        tokens = count_tokens(block)
+        edits.note("call_dropped" if block.opens else "result_dropped", slot.entry, tokens, 0)
+        for slots in (rounds[index].reply, rounds[index].inputs):
+            slots[:] = [each for each in slots if each is not slot or slot.message.blocks]

@@ -1,0 +1,107 @@
+"""What the context routes answer."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import Field
+
+from memsvc.schema import Model
+
+EditType = Literal[
+    "summarised",
+    "dropped",
+    "compacted",
+    "cleared",
+    "cut",
+    "thinking_dropped",
+    "blocks_replaced",
+    "result_added",
+    "result_dropped",
+    "call_dropped",
+    "call_renamed",
+    "turn_added",
+    "server_cleared",
+    "server_thinking_cleared",
+]
+
+
+class Edit(Model):
+    """One way in which the request differs from the stored history."""
+
+    type: EditType
+    count: int = Field(description="Of messages, tool results or blocks.")
+    tokens_before: int
+    tokens_after: int
+    messages: list[str] = Field(description="The ids of those concerned, if still in the window.")
+
+
+class FactPart(Model):
+    key: str
+    kind: str
+    value: str
+    origin: Literal["app", "conversation"]
+    source: str | None = Field(description="The id of the message that it was taken from.")
+
+
+class SummaryPart(Model):
+    id: int | None
+    text: str
+    first_seq: int
+    last_seq: int
+    model: str
+
+
+class SnippetPart(Model):
+    id: str
+    session: str
+    role: str
+    text: str
+    created_at: datetime
+    score: float
+
+
+class Parts(Model):
+    facts: list[FactPart]
+    summary: SummaryPart | None
+    recent: list[str] = Field(description="The ids of the messages that are sent raw.")
+    snippets: list[SnippetPart]
+
+
+class TokenCounts(Model):
+    """Estimates, corrected by reported usage. The others add up to `total`."""
+
+    system: int
+    tools: int
+    facts: int
+    summary: int
+    recent: int
+    snippets: int
+    thinking: int
+    total: int
+
+
+class Context(Model):
+    context_id: str | None = Field(description="Store the reply with it. Null in a dry run.")
+    request: dict[str, Any] = Field(description="Keyword arguments for the provider's SDK.")
+    parts: Parts
+    tokens: TokenCounts
+    edits: list[Edit]
+    warnings: list[str]
+    rewrite: str | None = Field(description="Why this context rewrote the prefix, if it did.")
+
+
+class PastContext(Model):
+    context_id: str
+    seq: int = Field(description="The session's last message at the time.")
+    created_at: datetime
+    strategy: str
+    budget_tokens: int
+    tokens: TokenCounts
+    rewrite: str | None
+    usage: dict[str, Any] | None = Field(description="As stored with the reply.")
+    applied_edits: list[dict[str, Any]] = Field(description="As Anthropic reported them.")
+
+
+class ContextPage(Model):
+    contexts: list[PastContext]
+    next: str | None

@@ -1,0 +1,137 @@
+"""What a context is asked for, and the same with the app's defaults filled in."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import Field
+
+from memsvc import limits
+from memsvc.chat.messages import Format, Json
+from memsvc.conversations.batches import Batch
+from memsvc.errors import InvalidInput
+from memsvc.policy import Policy
+from memsvc.policy.context import Budget, CacheTtl, Clearing, Count, Matches, Strategy, TokenCount
+from memsvc.policy.summaries import SummaryPolicy
+from memsvc.schema import Model, Moment
+
+LOWEST_COMPACTION_TRIGGER = 50_000
+_CLEARING, _NO_CLEARING = Clearing(), Clearing(mode="off")
+
+
+class Compacting(Model):
+    """Has Anthropic summarise, in place of memsvc."""
+
+    mode: Literal["threshold", "on_demand"] = Field(
+        description="`on_demand` makes this one request a request to compact."
+    )
+    instructions: str | None = Field(default=None, description="Replaces Anthropic's prompt.")
+    trigger: TokenCount | None = Field(default=None, description="Half the budget if unset.")
+    pause_after_compaction: bool = False
+
+
+class ContextRequest(Batch):
+    """What is left out follows the app's policy."""
+
+    messages: list[dict[str, Any]] = Field(
+        default=[], max_length=limits.BATCH_MESSAGES, description="Stored first, as by a write."
+    )
+    format: Format = Field(default="anthropic", description="Of `messages` and of the request.")
+    system: str | list[dict[str, Any]] | None = None
+    tools: list[dict[str, Any]] | None = None
+    query: str | None = Field(
+        default=None,
+        max_length=limits.QUERY_CHARACTERS,
+        description="What to recall, in place of the user's newest words.",
+    )
+    now: Moment | None = None
+    budget_tokens: Budget | None = Field(default=None, description="The most input tokens.")
+    k: Matches | None = Field(default=None, description="The most matches among the snippets.")
+    snippet_tokens: Count | None = Field(default=None, description="The most for the snippets.")
+    strategy: Strategy | None = None
+    clearing: Clearing | None = None
+    compaction: Compacting | None = None
+    cache_ttl: CacheTtl | None = Field(default=None, description="Of Anthropic's cache markers.")
+    dry_run: bool = Field(default=False, description="Change nothing, and store no `messages`.")
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    format: Format
+    system: str | list[Json] | None
+    tools: list[Json]
+    query: str | None
+    now: datetime
+    budget_tokens: int
+    k: int
+    snippet_tokens: int
+    strategy: Strategy
+    clearing: Clearing
+    compaction: Compacting | None
+    cache_ttl: CacheTtl
+    summaries: SummaryPolicy
+
+    @property
+    def pins(self) -> bool:
+        return self.strategy in ("pinned", "summary", "retrieval")
+
+    @property
+    def summarises(self) -> bool:
+        return self.strategy in ("summary", "retrieval")
+
+    @property
+    def recalls(self) -> bool:
+        wanted = self.strategy == "retrieval" and self.k > 0 and self.snippet_tokens > 0
+        return wanted and not self.compacts_now
+
+    @property
+    def compacts_now(self) -> bool:
+        return self.compaction is not None and self.compaction.mode == "on_demand"
+
+    @property
+    def server_edits(self) -> bool:
+        """Whether Anthropic keeps the input small, so that memsvc only guards the budget."""
+        return self.compaction is not None or self.clearing.mode == "server"
+
+
+def resolve(request: ContextRequest, policy: Policy, now: datetime) -> Options:
+    _check_server_edits(request)
+    defaults = policy.context
+    strategy = request.strategy or defaults.strategy
+    clearing = request.clearing or defaults.clearing
+    if clearing is None:
+        by_threshold = request.compaction and request.compaction.mode == "threshold"
+        by_default = strategy in ("summary", "retrieval") and not by_threshold
+        clearing = _CLEARING if by_default else _NO_CLEARING
+    elif clearing.mode == "server" and request.format != "anthropic":
+        clearing = clearing.model_copy(update={"mode": "client"})
+    snippet_tokens = request.snippet_tokens
+    return Options(
+        format=request.format,
+        system=request.system,
+        tools=request.tools or [],
+        query=request.query if request.query and request.query.strip() else None,
+        now=request.now or now,
+        budget_tokens=request.budget_tokens or defaults.budget_tokens,
+        k=defaults.k if request.k is None else request.k,
+        snippet_tokens=defaults.snippet_tokens if snippet_tokens is None else snippet_tokens,
+        strategy=strategy,
+        clearing=clearing,
+        compaction=request.compaction,
+        cache_ttl=request.cache_ttl or defaults.cache_ttl,
+        summaries=policy.summaries,
+    )
+
+
+def _check_server_edits(request: ContextRequest) -> None:
+    compaction, only_anthropic = request.compaction, "works only with `format` anthropic"
+    if request.format != "anthropic":
+        if compaction:
+            raise InvalidInput("compaction", only_anthropic)
+        if request.clearing and request.clearing.mode == "server":
+            raise InvalidInput("clearing.mode", f"`server` {only_anthropic}")
+    if compaction and compaction.mode == "on_demand":
+        if compaction.trigger or compaction.pause_after_compaction:
+            raise InvalidInput("compaction.mode", "`on_demand` has no trigger and no pause")
+    elif compaction and compaction.trigger and compaction.trigger.value < LOWEST_COMPACTION_TRIGGER:
+        raise InvalidInput("compaction.trigger", f"must be at least {LOWEST_COMPACTION_TRIGGER}")

@@ -1,0 +1,75 @@
+"""What precedes the conversation: the tools, the system prompt and the app's pinned facts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from memsvc.chat import fields
+from memsvc.chat.messages import MESSAGE_TOKENS, Json
+from memsvc.chat.quoting import enclose, escape, quote
+from memsvc.chat.tokens import estimate_json, estimate_text
+from memsvc.chat.translation import translate_tool
+from memsvc.context.history import Entry
+from memsvc.context.options import Options
+from memsvc.facts.pinned import PinnedFact
+
+_TOOL_USE_TOKENS = 500
+"""The instructions that Anthropic adds once any tool is declared."""
+_BUILT_IN_TOOL_TOKENS = 1_500
+"""The provider's own tools are declared by name, and their description is billed."""
+_APP_MARKERS = 2
+
+
+@dataclass(frozen=True, slots=True)
+class Preamble:
+    tools: list[Json]
+    prompt: list[Json]
+    """Text blocks."""
+    pinned: list[Json]
+    facts: Sequence[PinnedFact]
+    tools_tokens: int
+    prompt_tokens: int
+    pinned_tokens: int
+
+    @property
+    def tokens(self) -> int:
+        return self.tools_tokens + self.prompt_tokens + self.pinned_tokens
+
+
+def write_preamble(
+    options: Options, stored: Sequence[Entry], facts: Sequence[PinnedFact]
+) -> Preamble:
+    given = [{"text": options.system}] if isinstance(options.system, str) else options.system
+    prompt = fields.each({"system": given}, "system", _read_block)
+    for entry in stored:
+        if all(entry.text != block["text"] for block in prompt):
+            prompt.append({"type": "text", "text": entry.text})
+    prompt = [block for block in prompt if block["text"].strip()]
+    tools = [dict(translate_tool(tool, options.format)) for tool in options.tools]
+
+    # Anthropic takes four markers, and the conversation needs two.
+    marked = [block for block in tools + prompt if "cache_control" in block]
+    for block in marked[:-_APP_MARKERS] if options.format == "anthropic" else marked:
+        del block["cache_control"]
+
+    lines = "\n".join(f"{escape(fact.key)}: {quote(fact.value)}" for fact in facts)
+    pinned = [{"type": "text", "text": enclose("pinned_facts", lines)}] if facts else []
+    return Preamble(
+        tools, prompt, pinned, facts, _count_tools(tools), _count(prompt), _count(pinned)
+    )
+
+
+def _read_block(raw: Json) -> Json:
+    text = fields.required(raw, "text", str)
+    marker = fields.optional(raw, "cache_control", dict)
+    return {"type": "text", "text": text} | ({"cache_control": marker} if marker else {})
+
+
+def _count(blocks: list[Json]) -> int:
+    return sum(MESSAGE_TOKENS + estimate_text(block["text"]) for block in blocks)
+
+
+def _count_tools(tools: list[Json]) -> int:
+    if not tools:
+        return 0
+    built_in = sum(tool.get("type") not in (None, "custom", "function") for tool in tools)
+    return _TOOL_USE_TOKENS + estimate_json(tools) + built_in * _BUILT_IN_TOOL_TOKENS

@@ -1,0 +1,99 @@
+"""Anthropic's own context editing and compaction: the parameters out, and the blocks back."""
+
+from collections.abc import Sequence
+
+from memsvc.chat.messages import Compaction, Json
+from memsvc.context.draft import Edits, Slot
+from memsvc.context.history import Entry, History
+from memsvc.context.options import LOWEST_COMPACTION_TRIGGER, Compacting, Options
+from memsvc.context.thinking import read_context_id
+
+_EDITING_BETA = "context-management-2025-06-27"
+_THRESHOLD_BETA = "compact-2026-01-12"
+_ON_DEMAND_BETA = "compact-2026-09-04"
+_CLEAR_AT_BETA = "mid-conversation-system-clear-at-2026-08-21"
+
+
+def server_parameters(slots: Sequence[Slot], options: Options) -> Json:
+    replies = (slot.message for slot in slots if slot.message.role == "assistant")
+    signed = {b.signed for reply in replies for b in reply.blocks if isinstance(b, Compaction)}
+    betas, edits, parameters = [], [], {}
+    if options.clearing.mode == "server" and not options.compacts_now:
+        betas.append(_EDITING_BETA)
+        edits += _clearing_edits(options)
+    if False in signed or (options.compaction and not options.compacts_now):
+        betas.append(_THRESHOLD_BETA)
+        edits.append(_threshold_edit(options))
+    if True in signed or options.compacts_now:
+        betas.append(_ON_DEMAND_BETA)
+    if any("clear_at" in (slot.message.fields or ()) for slot in slots):
+        betas.append(_CLEAR_AT_BETA)
+    if options.compaction and options.compacts_now:
+        parameters["compaction"] = {"type": "summarize"} | _instructions(options.compaction)
+    elif edits:
+        parameters["context_management"] = {"edits": edits}
+    return parameters | ({"betas": betas} if betas else {})
+
+
+def _clearing_edits(options: Options) -> list[Json]:
+    clearing, budget = options.clearing, options.budget_tokens
+    edit: Json = {"type": "clear_tool_uses_20250919", "keep": clearing.keep.model_dump()}
+    if clearing.trigger is None:
+        edit |= {"trigger": _tokens(budget // 2), "clear_at_least": _tokens(budget // 4)}
+    edit |= clearing.model_dump(exclude={"mode", "keep_thinking"}, exclude_defaults=True)
+    if (keep := clearing.keep_thinking) is None:
+        return [edit]
+    turns = keep if keep == "all" else {"type": "thinking_turns", "value": keep}
+    return [{"type": "clear_thinking_20251015", "keep": turns}, edit]
+
+
+def _threshold_edit(options: Options) -> Json:
+    edit: Json = {"type": "compact_20260112"}
+    if compaction := options.compaction:
+        edit |= {"trigger": _tokens(compaction_trigger(options))} | _instructions(compaction)
+        if compaction.pause_after_compaction:
+            edit["pause_after_compaction"] = True
+    return edit
+
+
+def compaction_trigger(options: Options) -> int:
+    if options.compaction and options.compaction.trigger:
+        return options.compaction.trigger.value
+    return max(options.budget_tokens // 2, LOWEST_COMPACTION_TRIGGER)
+
+
+def _tokens(value: int) -> Json:
+    return {"type": "input_tokens", "value": max(value, 1)}
+
+
+def _instructions(compaction: Compacting) -> Json:
+    return {"instructions": compaction.instructions} if compaction.instructions else {}
+
+
+def compaction_of(entry: Entry, history: History, options: Options) -> Compaction | None:
+    """The entry's compaction block, if it succeeded and may be sent."""
+    if entry.message.format == options.format and history.trusts(entry):
+        for block in reversed(entry.message.blocks):
+            if isinstance(block, Compaction) and (block.text or block.sealed):
+                return block
+    return None
+
+
+def first_uncompacted(entry: Entry, block: Compaction) -> int:
+    """A block made on demand covers its request, which may have left out the newest turn."""
+    answered = read_context_id(entry.context_id) if block.signed else None
+    return min(answered[1] + 1, entry.seq) if answered else entry.seq
+
+
+def note_applied_edits(history: History, edits: Edits) -> None:
+    """What Anthropic reported with its newest reply."""
+    reply = next((each for each in reversed(history.entries) if each.role == "assistant"), None)
+    for applied in reply.applied_edits if reply else ():
+        counts = {key: value for key, value in applied.items() if type(value) is int}
+        tokens = counts.get("cleared_input_tokens", 0)
+        if "cleared_tool_uses" in counts:
+            edits.note("server_cleared", reply, tokens, 0, counts["cleared_tool_uses"])
+        if "cleared_thinking_turns" in counts:
+            edits.note(
+                "server_thinking_cleared", reply, tokens, 0, counts["cleared_thinking_turns"]
+            )
