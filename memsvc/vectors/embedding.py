@@ -13,7 +13,7 @@ from memsvc.vectors.backlog import NEW, OUTDATED, Queue, load_texts, queues_afte
 from memsvc.vectors.handover import Handover
 from memsvc.vectors.models import Encoder
 from memsvc.vectors.runtimes import CORES, Floats
-from memsvc.vectors.stored import save_vectors
+from memsvc.vectors.stored import Encoded, save_vectors
 
 log = structlog.get_logger()
 
@@ -53,18 +53,10 @@ class Embedding:
 
     def _serve(self, start: Queue) -> bool:
         work = self._claim(start)
-        vectors = {
-            (user_id, chunk): self._handover.take(user_id, text)
-            for user_id, texts in work.items()
-            for chunk, text in texts.items()
-        }
-        missing = [key for key, vector in vectors.items() if vector is None]
-        encoded = self._encode([work[user_id][chunk] for user_id, chunk in missing])
-        ready = {key: vector for key, vector in vectors.items() if vector is not None}
-        ready.update(zip(missing, encoded, strict=True))
+        results = iter(self._encode([(user, t) for user in work for t in work[user].values()]))
         for user_id, texts in work.items():
+            by_chunk = {chunk: next(results) for chunk in texts}
             with self._database.maintaining(user_id) as scope:
-                by_chunk = {chunk: ready[user_id, chunk] for chunk in texts}
                 saved = save_vectors(scope, self._encoder.id, by_chunk)
             EMBEDDED.inc(saved)
             self._on_saved(scope)
@@ -104,18 +96,25 @@ class Embedding:
             self._last_served[start] = start
         return queues
 
-    def _encode(self, texts: list[str]) -> list[Floats]:
+    def _encode(self, items: list[tuple[int, str]]) -> list[Encoded]:
+        """For each user's text. Equal texts of one user are embedded once."""
+        vectors = {item: self._handover.take(*item) for item in dict.fromkeys(items)}
+        missing = [item for item, vector in vectors.items() if vector is None]
         try:
-            return list(self._encoder.encode(texts))
+            rows = self._encoder.encode([text for _, text in missing])
         except Exception:
-            # If any text fails, the encoder is at fault, and all of them wait for another try.
+            # If even this fails, the encoder is at fault, and all the texts wait for another try.
             self._encoder.encode(["ok"])
-            return [self._encode_alone(text) for text in texts]
+        else:
+            vectors.update(zip(missing, rows, strict=True))
+        return [self._complete(text, vectors[user_id, text]) for user_id, text in items]
 
-    def _encode_alone(self, text: str) -> Floats:
+    def _complete(self, text: str, vector: Floats | None) -> Encoded:
         try:
-            return self._encoder.encode([text]).ravel()
+            if vector is None:
+                vector = self._encoder.encode([text]).ravel()
+            return Encoded(vector, self._encoder.pieces(text).tobytes())
         except Exception:
             log.exception("a chunk broke the encoder, and is left to keyword search")
             FAILED.inc()
-            return np.zeros(self._encoder.dimensions, np.float32)
+            return Encoded(np.zeros(self._encoder.dimensions, np.float32), b"")

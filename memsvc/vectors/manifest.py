@@ -11,6 +11,7 @@ Input = str | tuple[str, str]
 
 GRAPH_FILE = "model.onnx"
 TOKENIZER_FILE = "tokenizer.json"
+PIECES_FILE = "pieces.npy"
 SOURCE_FOLDER = "source"
 _MANIFEST_FILE = "manifest.json"
 

@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import ClassVar, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from memsvc.vectors.catalogue import find_export
-from memsvc.vectors.manifest import SOURCE_FOLDER, Kind, Manifest
+from memsvc.vectors.manifest import PIECES_FILE, SOURCE_FOLDER, Kind, Manifest
 from memsvc.vectors.runtimes import Floats, OnnxRuntime, Runtime, TorchRuntime
+from memsvc.vectors.vocabulary import PIECE_TYPE, Vocabulary
 
 
 class _LazyModel:
@@ -20,9 +22,10 @@ class _LazyModel:
         self.name = name
         self._model_dir = model_dir
         self._device = device
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._export: tuple[Path, Manifest] | None = None
         self._runtime: Runtime | None = None
+        self._loaded_vocabulary: Vocabulary | None = None
 
     @classmethod
     @cache
@@ -39,12 +42,22 @@ class _LazyModel:
         folder, manifest = self._find()
         with self._lock:
             if self._runtime is None:
-                if manifest.runtime == "sentence-transformers":
+                if manifest.runtime == "sentence-transformers" or not self._vocabulary:
                     source = str(folder / SOURCE_FOLDER)
                     self._runtime = TorchRuntime(self.kind, source, self._device)
                 else:
-                    self._runtime = OnnxRuntime(folder)
+                    self._runtime = OnnxRuntime(folder, self._vocabulary)
             return self._runtime
+
+    @property
+    def _vocabulary(self) -> Vocabulary | None:
+        """None for the rare model that has no fast tokenizer, or no table of word pieces."""
+        if self._loaded_vocabulary is None:
+            folder, _ = self._find()
+            with self._lock:
+                if self._loaded_vocabulary is None and (folder / PIECES_FILE).exists():
+                    self._loaded_vocabulary = Vocabulary(folder)
+        return self._loaded_vocabulary
 
     def _find(self) -> tuple[Path, Manifest]:
         if self._export is None:
@@ -79,6 +92,16 @@ class Encoder(_LazyModel):
     def encode_query(self, text: str) -> Floats:
         rows = _unit(self.runtime.run([text], self.manifest.query_prompt, urgent=True))
         return rows.ravel()
+
+    def pieces(self, text: str) -> NDArray[np.uint32]:
+        """The distinct ids of the text's word pieces, in rising order."""
+        vocabulary = self._vocabulary
+        return vocabulary.pieces(text) if vocabulary else np.empty(0, PIECE_TYPE)
+
+    def piece_vectors(self, pieces: NDArray[np.integer]) -> Floats:
+        """The start of each piece's input embedding, at a scale of its own."""
+        vocabulary = self._vocabulary
+        return vocabulary.vectors(pieces) if vocabulary else np.zeros((len(pieces), 1), np.float32)
 
 
 class Reranker(_LazyModel):

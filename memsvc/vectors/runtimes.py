@@ -1,6 +1,5 @@
 """The two ways to run a model: ONNX Runtime where it exports, else sentence-transformers."""
 
-import ctypes
 import os
 import threading
 from collections.abc import Iterator, Sequence
@@ -13,7 +12,8 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from memsvc.vectors.manifest import GRAPH_FILE, TOKENIZER_FILE, Input, Kind
+from memsvc.vectors.manifest import GRAPH_FILE, Input, Kind
+from memsvc.vectors.vocabulary import Vocabulary
 
 Floats = NDArray[np.float32]
 
@@ -34,12 +34,9 @@ class Runtime(Protocol):
 class OnnxRuntime:
     """Runs one text at a time: there is no padding, and no text depends on its batch mates."""
 
-    def __init__(self, folder: Path) -> None:
-        from tokenizers import Tokenizer
-
+    def __init__(self, folder: Path, vocabulary: Vocabulary) -> None:
         self._graph = folder / GRAPH_FILE
-        self._tokenizer = Tokenizer.from_file(str(folder / TOKENIZER_FILE))
-        _return_freed_memory()
+        self._tokenizer = vocabulary.tokenizer
         self._all_cores = _open_session(self._graph, _THREADS_PER_TEXT)
         self._typed = len(self._all_cores.get_inputs()) > 1
         self._traffic = _Traffic()
@@ -151,9 +148,3 @@ def _open_session(graph: Path, threads: int) -> Any:
     # It would keep a plan for every length of text.
     options.enable_mem_pattern = False
     return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
-
-
-def _return_freed_memory() -> None:
-    """Parsing a tokenizer takes three times its final size, and glibc would hold on to that."""
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-        trim(0)

@@ -3,7 +3,7 @@ from sqlalchemy import BigInteger, Column, Index, Integer, LargeBinary, String, 
 from memsvc.store.tables.base import Prose, Timestamp, belongs_to, metadata, user_column
 
 # A chunk is `text[start:stop]` of its message. The write that stores a message adds its chunks,
-# and the embedding job later fills in the last three columns.
+# and the embedding job later fills in the last four columns.
 chunks = Table(
     "chunks",
     metadata,
@@ -19,12 +19,16 @@ chunks = Table(
     Column("stop", Integer, nullable=False),
     Column("traits", Integer, nullable=False),
     Column("terms", LargeBinary, nullable=False),
+    # Hashes of the message's metadata pairs.
+    Column("tags", LargeBinary),
     # The id of the encoder that made the vector. With any other id, the chunk awaits embedding.
     Column("encoder", BigInteger, nullable=False, server_default="0"),
     # Taken from the user's version, so that a reader can ask for the vectors it has not seen.
     Column("stamp", BigInteger, nullable=False, server_default="0"),
     # Little-endian float16. All zeros if the text broke the encoder.
     Column("vector", LargeBinary),
+    # The distinct ids of the text's word pieces, as little-endian uint32.
+    Column("pieces", LargeBinary),
     belongs_to("messages", "message_id"),
     Index(None, "user_id", "message_id"),
     Index(None, "user_id", "stamp"),

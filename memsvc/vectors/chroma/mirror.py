@@ -178,7 +178,7 @@ class Mirror:
         """Damaged files can give wrong answers without any error."""
         if not ids:
             raise Broken("empty")
-        # The best chunk may have expired, or be newer than this snapshot.
+        # The best chunk may be newer than this snapshot.
         stored = load_vector(scope, copy.generation.encoder_id, ids[0])
         tolerance = 0.01 * max(float(np.linalg.norm(query)), 1)
         if stored is not None and not abs(stored @ query - best_score) <= tolerance:

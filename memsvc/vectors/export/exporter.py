@@ -11,9 +11,11 @@ import onnx_ir as ir
 import torch
 
 from memsvc.vectors.export.quantising import quantise
-from memsvc.vectors.export.vocabulary import save_tokenizer
-from memsvc.vectors.manifest import GRAPH_FILE, SOURCE_FOLDER, TOKENIZER_FILE, Input, Kind, Manifest
+from memsvc.vectors.export.streamlining import flatten_attention, keep_first_token
+from memsvc.vectors.export.vocabulary import save_vocabulary
+from memsvc.vectors.manifest import GRAPH_FILE, SOURCE_FOLDER, Input, Kind, Manifest
 from memsvc.vectors.runtimes import MAX_TOKENS, Floats, OnnxRuntime, load_source, run_source
+from memsvc.vectors.vocabulary import Vocabulary
 
 _WEIGHTS_FILE = "weights.bin"
 _LEAST_COSINE = 0.99
@@ -48,20 +50,24 @@ def export(kind: Kind, name: str, device: str, folder: Path) -> Manifest:
     def is_faithful(graph: ir.Model) -> bool:
         # Weights in a file of their own are mapped, so unused rows of the vocabulary stay on disk.
         ir.save(graph, folder / GRAPH_FILE, external_data=_WEIGHTS_FILE)
-        return _agree(kind, OnnxRuntime(folder).run(probes, prompts[0], urgent=True), expected)
+        runtime = OnnxRuntime(folder, Vocabulary(folder))
+        return _agree(kind, runtime.run(probes, prompts[0], urgent=True), expected)
 
     try:
+        save_vocabulary(model, folder)
         if device == "cpu":
-            save_tokenizer(model.tokenizer, model.max_seq_length, folder / TOKENIZER_FILE)
             graph = _trace(model, kind, probes[2])
-            if is_faithful(quantise(graph.clone())):
+            fast = flatten_attention(graph.clone())
+            if _reads_first_token(model):
+                keep_first_token(fast)
+            if is_faithful(quantise(fast)):
                 manifest.runtime = "onnx-int8"
             elif is_faithful(graph):
                 manifest.runtime = "onnx-float32"
     except Exception as error:  # Any model's own code may fail to trace, in any way.
         print(f"{name} does not export to ONNX ({type(error).__name__}).")
     if manifest.runtime == "sentence-transformers":
-        for file in (GRAPH_FILE, _WEIGHTS_FILE, TOKENIZER_FILE):
+        for file in (GRAPH_FILE, _WEIGHTS_FILE):
             (folder / file).unlink(missing_ok=True)
         # A copy, so that later starts need no network, and find the weights of this fingerprint.
         model.save(str(folder / SOURCE_FOLDER), create_model_card=False)
@@ -93,10 +99,16 @@ def _trace(model: Any, kind: Kind, example: Input) -> ir.Model:
         tuple(features[name] for name in names),
         dynamic_shapes=[{1: length} for _ in names],
         input_names=names,
+        # The first with operators for attention and rotary positions.
+        opset_version=23,
         verbose=False,
     )
     assert program is not None
     return program.model
+
+
+def _reads_first_token(model: Any) -> bool:
+    return any(getattr(module, "pooling_mode", None) == "cls" for module in model)
 
 
 def _prompt(model: Any, *names: str) -> str:

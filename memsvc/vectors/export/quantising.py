@@ -9,7 +9,6 @@ from onnxscript.rewriter import pattern, rewrite
 
 # Without VNNI, x86 adds pairs of products in 16 bits, which weights of 8 full bits would overflow.
 _LARGEST_WEIGHT = 63
-_LARGEST_EMBEDDING = 127
 # Smaller matrices, such as a classifier's last, cost nothing and are sensitive.
 _LEAST_SIDE = 32
 
@@ -35,7 +34,7 @@ def _matmul(op: Any, x: ir.Value, weights: ir.Value) -> Any:
 
 
 def _integer_matmul(op: Any, x: ir.Value, weights: ir.Value) -> Any:
-    integers, scales = _round(weights, axis=0, largest=_LARGEST_WEIGHT)
+    integers, scales = round_to_int8(_array(weights), axis=0, largest=_LARGEST_WEIGHT)
 
     def multiply(x: ir.Value) -> Any:
         stored = _store(op, weights, integers=integers, scales=scales.ravel())
@@ -56,17 +55,22 @@ def _lookup(op: Any, weights: ir.Value, ids: ir.Value) -> Any:
 
 
 def _integer_lookup(op: Any, weights: ir.Value, ids: ir.Value) -> Any:
-    integers, scales = _round(weights, axis=1, largest=_LARGEST_EMBEDDING)
+    integers, scales = round_to_int8(_array(weights), axis=1)
     rows, row_scales = (
         op.Gather(table, ids) for table in _store(op, weights, integers=integers, scales=scales)
     )
     return op.Mul(op.Cast(rows, to=ir.DataType.FLOAT), row_scales)
 
 
-def _round(weights: ir.Value, axis: int, largest: int) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Integers, and the scale of each of their rows or columns."""
+def _array(weights: ir.Value) -> NDArray[Any]:
     assert weights.const_value is not None
-    matrix = weights.const_value.numpy()
+    return weights.const_value.numpy()
+
+
+def round_to_int8(
+    matrix: NDArray[Any], axis: int, largest: int = 127
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Integers, and the scale of each of their rows or columns."""
     scales = np.abs(matrix).max(axis=axis, keepdims=True).clip(min=1e-12) / largest
     return np.rint(matrix / scales).astype(np.int8), scales
 

@@ -1,13 +1,26 @@
-"""A tokenizer file that loads quickly."""
+"""A tokenizer file that loads quickly, and the table of word pieces."""
 
 import json
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from tokenizers import Tokenizer
 
+from memsvc.vectors.export.quantising import round_to_int8
+from memsvc.vectors.manifest import PIECES_FILE, TOKENIZER_FILE
 
-def save_tokenizer(source: Any, max_tokens: int, path: Path) -> None:
+_PIECE_DIMENSIONS = 128
+
+
+def save_vocabulary(model: Any, folder: Path) -> None:
+    _save_tokenizer(model.tokenizer, model.max_seq_length, folder / TOKENIZER_FILE)
+    table = model.transformers_model.get_input_embeddings().weight.detach().numpy()
+    np.save(folder / PIECES_FILE, round_to_int8(table[:, :_PIECE_DIMENSIONS], axis=1)[0])
+
+
+def _save_tokenizer(source: Any, max_tokens: int, path: Path) -> None:
     """Save a transformers tokenizer for the `tokenizers` library alone."""
     tokenizer = Tokenizer.from_str(source.backend_tokenizer.to_str())
     tokenizer.no_padding()
@@ -32,7 +45,7 @@ def reachable_merges(merges: list[list[str]]) -> list[list[str]]:
     def last_merge(token: str) -> list[str]:
         parts = list(token)
         while len(parts) > 2:
-            pairs = zip(parts, parts[1:], strict=False)  # noqa: RUF007
+            pairs = pairwise(parts)
             rank, at = min((ranks.get(pair, len(merges)), at) for at, pair in enumerate(pairs))
             if rank == len(merges):
                 break
