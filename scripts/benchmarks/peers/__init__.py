@@ -1,0 +1,1 @@
+"""The services that memsvc is measured against, each in an environment of its own."""
