@@ -1,11 +1,12 @@
 """The routes that need an admin key."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 from memsvc.client.calls import Call, Pages, listing, route
 from memsvc.client.encoding import path
 from memsvc.client.replies import Json, Key, Receipt, User
+from memsvc.client.user_routes import erasing
 
 
 class AdminRoutes:
@@ -19,8 +20,21 @@ class AdminRoutes:
     @route
     def delete_user(self, user: str, *, wait: bool = False) -> Call[Receipt]:
         """Erase all of a user. `wait` returns only once no file of memsvc's holds the data."""
-        url = path("/v1/admin/users/{}", user)
-        return Call("DELETE", url, Receipt.read, query={"wait": wait}, slow=True)
+        return erasing("DELETE", path("/v1/admin/users/{}", user), wait=wait)
+
+    @listing
+    def erasures(
+        self,
+        *,
+        user: str | None = None,
+        state: Literal["deleted", "scrubbed"] | None = None,
+        limit: int | None = None,
+    ) -> Pages[Receipt]:
+        """Receipts, newest first."""
+        query = {"user": user, "state": state}
+        return Pages(
+            "GET", "/v1/admin/erasures", Receipt.read, query=query, items="erasures", limit=limit
+        )
 
     @route
     def erasure(self, id: str) -> Call[Receipt]:
@@ -31,9 +45,18 @@ class AdminRoutes:
         return Call("GET", "/v1/admin/policy", dict)
 
     @route
-    def set_policy(self, **sections: Mapping[str, Any]) -> Call[Json]:
+    def set_policy(self, /, **sections: Mapping[str, Any]) -> Call[Json]:
         """Replace the sections that are named. The others stay as they are."""
         return Call("PUT", "/v1/admin/policy", dict, sections)
+
+    @route
+    def user_retention(self, user: str) -> Call[Json]:
+        return Call("GET", path("/v1/admin/users/{}/retention", user), dict)
+
+    @route
+    def set_user_retention(self, /, user: str, **overrides: int | bool | None) -> Call[Json]:
+        """Set one user's periods or `legal_hold`. A period of None is the app's again."""
+        return Call("PUT", path("/v1/admin/users/{}/retention", user), dict, overrides, nulls=True)
 
     @route
     def run_retention(self, *, dry_run: bool = False) -> Call[Json]:

@@ -26,6 +26,8 @@ class Call(Generic[Result]):
     """Makes the result from the reply's JSON."""
     body: Json | None = None
     query: Json = field(default_factory=dict)
+    nulls: bool = False
+    """Whether a None in `body` is sent. Otherwise it means that the argument was left out."""
     repeatable: bool = True
     """Whether doing it twice is the same as doing it once."""
     slow: bool = False
@@ -53,7 +55,7 @@ class Pages(Call[Result]):
     def _read_page(self, page: Json) -> tuple[list[Result], Pages[Result] | None]:
         found = [self.read(item) for item in page[self.items]]
         limit = self.limit and self.limit - len(found)
-        if page["next"] is None or limit == 0:
+        if page["next"] is None:
             return found, None
         return found, replace(self, query=self.query | {"cursor": page["next"]}, limit=limit)
 

@@ -53,11 +53,12 @@ class _Base(UserRoutes, AdminRoutes, Generic[Http]):
 
     def _build(self, call: Call[Any]) -> httpx.Request:
         seconds = self._timeout_seconds
+        body = call.body if call.nulls or not call.body else _given(call.body)
         return self._http.build_request(
             call.method,
             self._url + call.path,
             params=_given(call.query),
-            content=None if call.body is None else encode(_given(call.body)),
+            content=None if body is None else encode(body),
             headers=self._headers,
             timeout=httpx.Timeout(seconds, read=max(seconds, _SLOW_SECONDS * call.slow)),
         )
@@ -81,7 +82,7 @@ class Client(_Base[httpx.Client]):
         return _read(call, self._send(call))
 
     def _iterate(self, call: Pages[Result] | Lines[Result] | None) -> Iterator[Result]:
-        while isinstance(call, Pages):
+        while isinstance(call, Pages) and call.limit != 0:
             found, call = self._call(call.page())
             yield from found
         if isinstance(call, Lines):
@@ -120,7 +121,7 @@ class AsyncClient(_Base[httpx.AsyncClient]):
         return _read(call, await self._send(call))
 
     async def _iterate(self, call: Pages[Result] | Lines[Result] | None) -> AsyncIterator[Result]:
-        while isinstance(call, Pages):
+        while isinstance(call, Pages) and call.limit != 0:
             found, call = await self._call(call.page())
             for item in found:
                 yield item

@@ -26,6 +26,8 @@ Messages = OneMessage | Iterable[OneMessage]
 
 def path(template: str, *ids: str) -> str:
     """Each id stays one step of the path. Bare dots would lead to another route."""
+    if "" in ids:
+        raise ValueError("An id must not be empty.")
     return template.format(*(quote(each, safe="").replace(".", "%2E") for each in ids))
 
 
@@ -88,7 +90,9 @@ def _messages_of(response: Json, format: Format) -> list[Json]:
         case "openai-responses", {"output": output}:
             return [_fields(item) for item in output]
         case "anthropic", {"role": role, "content": content}:
-            return [{"role": role, "content": content}]
+            edits = response.get("context_management")
+            reply = {"role": role, "content": content}
+            return [reply | {"context_management": edits} if edits else reply]
         case _, {"role": _}:
             return [response]
     raise ValueError(f"This is no response in the context's format, {format!r}.")

@@ -1,13 +1,14 @@
 """What routes answer."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from datetime import datetime
-from functools import cache
 from typing import Any, Self
 
 from memsvc.client.options import Format
 
 Json = dict[str, Any]
+
+_ENVELOPE = {"id", "seq", "created_at", "format", "metadata"}
 
 
 @dataclass(frozen=True)
@@ -15,16 +16,11 @@ class Reply:
     @classmethod
     def read(cls, data: Json) -> Self:
         """Fields that a newer server adds are passed over."""
-        values = {name: data[name] for name in _field_names(cls) if name in data}
+        values = {name: data[name] for name in cls.__dataclass_fields__ if name in data}
         for name, value in values.items():
             if value and name.endswith("_at"):
                 values[name] = datetime.fromisoformat(value)
         return cls(**values)
-
-
-@cache
-def _field_names(kind: type[Reply]) -> list[str]:
-    return [each.name for each in fields(kind)]
 
 
 @dataclass(frozen=True)
@@ -45,7 +41,7 @@ class Message(Reply):
 
     @classmethod
     def read(cls, data: Json) -> Self:
-        body = {key: value for key, value in data.items() if key not in _field_names(cls)}
+        body = {key: value for key, value in data.items() if key not in _ENVELOPE}
         return super().read(data | {"body": body})
 
 
@@ -61,6 +57,7 @@ class Context(Reply):
     tokens: dict[str, int]
     edits: list[Json]
     warnings: list[str]
+    rewrite: str | None
 
 
 @dataclass(frozen=True)
@@ -103,14 +100,67 @@ class Fact(Reply):
     value: str
     kind: str
     session: str | None
+    origin: str
+    source: Json | None
+    """The message that it was extracted from."""
+    version: int
+    created_at: datetime
     expires_at: datetime | None
+
+
+@dataclass(frozen=True)
+class Summary(Reply):
+    id: str
+    level: str
+    text: str
+    first_seq: int
+    last_seq: int
+    sources: list[str]
+    model: str
+    created_at: datetime
+    pending: bool
+
+
+@dataclass(frozen=True)
+class Summaries(Reply):
+    summaries: list[Summary]
+    warnings: list[str]
+
+    @classmethod
+    def read(cls, data: Json) -> Self:
+        return super().read(data | {"summaries": list(map(Summary.read, data["summaries"]))})
+
+
+@dataclass(frozen=True)
+class Match(Reply):
+    session: str
+    id: str
+    role: str
+    created_at: datetime
+    text: str
+
+
+@dataclass(frozen=True)
+class Preview(Reply):
+    messages: list[Match]
+    total: int
+    """If more than are listed, erase those and preview again."""
+
+    @classmethod
+    def read(cls, data: Json) -> Self:
+        return super().read(data | {"messages": list(map(Match.read, data["messages"]))})
 
 
 @dataclass(frozen=True)
 class Receipt(Reply):
     id: str
+    kind: str
     state: str
     counts: dict[str, int]
+    deleted_at: datetime
+    scrub_due_at: datetime
+    scrubbed_at: datetime | None
+    beyond_reach: list[str]
 
 
 @dataclass(frozen=True)

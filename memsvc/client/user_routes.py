@@ -10,11 +10,15 @@ from memsvc.client.replies import (
     Context,
     Fact,
     Json,
+    Match,
     Message,
     Position,
+    Preview,
     Receipt,
     SearchReply,
+    SearchResult,
     Session,
+    Summaries,
     Token,
 )
 
@@ -112,36 +116,71 @@ class UserRoutes:
         """Put a fact in the system prompt of every context. Pin only what you trust."""
         return Call("PUT", path(_FACT, user, key), Fact.read, {"value": value, **options})
 
-    @route
-    def facts(self, user: str, *, session: str | None = None) -> Call[list[Fact]]:
-        return Call(
-            "GET",
-            path(_USER + "/facts", user),
-            lambda reply: [Fact.read(each) for each in reply["facts"]],
-            query={"session": session},
-        )
+    @listing
+    def facts(
+        self,
+        user: str,
+        *,
+        session: str | None = None,
+        origin: Literal["app", "extracted"] | None = None,
+    ) -> Pages[Fact]:
+        """All the user's facts, or those that hold in `session`."""
+        query = {"session": session, "origin": origin}
+        return Pages("GET", path(_USER + "/facts", user), Fact.read, query=query, items="facts")
 
     @route
-    def delete_fact(self, user: str, key: str, *, session: str | None = None) -> Call[Receipt]:
-        return Call("DELETE", path(_FACT, user, key), Receipt.read, query={"session": session})
+    def fact_history(self, user: str, key: str, *, session: str | None = None) -> Call[list[Fact]]:
+        """The fact's versions. The last is the current one."""
+        url = path(_FACT + "/history", user, key)
+        return Call("GET", url, _versions, query={"session": session})
 
     @route
-    def summaries(self, user: str, session: str) -> Call[Json]:
-        return Call("GET", path(_SESSION + "/summaries", user, session), dict)
+    def promote_fact(self, user: str, key: str, *, session: str) -> Call[Fact]:
+        """Make a session's fact hold in all of the user's sessions, as one that you pinned."""
+        url = path(_FACT + "/promote", user, key)
+        return Call("POST", url, Fact.read, query={"session": session}, repeatable=False)
 
     @route
-    def summarise(self, user: str, session: str) -> Call[Json]:
-        """Summarise the session now."""
-        return Call("POST", path(_SESSION + "/summaries", user, session), dict, slow=True)
+    def summaries(self, user: str, session: str) -> Call[Summaries]:
+        return Call("GET", path(_SESSION + "/summaries", user, session), Summaries.read)
 
     @route
-    def delete_message(self, user: str, session: str, id: str) -> Call[Receipt]:
-        """Erase a message and all that was derived from it."""
-        return Call("DELETE", path(_MESSAGES + "/{}", user, session, id), Receipt.read)
+    def summarise(self, user: str, session: str) -> Call[Summaries]:
+        """Summarise all but the last few messages now."""
+        return Call("POST", path(_SESSION + "/summaries", user, session), Summaries.read, slow=True)
 
     @route
-    def delete_session(self, user: str, session: str) -> Call[Receipt]:
-        return Call("DELETE", path(_SESSION, user, session), Receipt.read, slow=True)
+    def delete_message(
+        self, user: str, session: str, id: str, *, wait: bool = False
+    ) -> Call[Receipt]:
+        """Erase a message and all that was made from it. `wait` also waits for the scrub."""
+        return erasing("DELETE", path(_MESSAGES + "/{}", user, session, id), wait=wait)
+
+    @route
+    def delete_session(self, user: str, session: str, *, wait: bool = False) -> Call[Receipt]:
+        return erasing("DELETE", path(_SESSION, user, session), wait=wait)
+
+    @route
+    def delete_fact(
+        self, user: str, key: str, *, session: str | None = None, wait: bool = False
+    ) -> Call[Receipt]:
+        return erasing("DELETE", path(_FACT, user, key), session=session, wait=wait)
+
+    @route
+    def preview_erasure(
+        self, user: str, phrase: str, *, session: str | None = None
+    ) -> Call[Preview]:
+        """Find the messages that hold `phrase`. This erases nothing."""
+        url = path(_USER + "/erasures/preview", user)
+        return Call("POST", url, Preview.read, {"phrase": phrase, "session": session}, slow=True)
+
+    @route
+    def delete_messages(
+        self, user: str, messages: Iterable[Match | SearchResult], *, wait: bool = False
+    ) -> Call[Receipt]:
+        """Erase messages that a preview or a search found, all or none."""
+        body = {"messages": [{"session": each.session, "id": each.id} for each in messages]}
+        return erasing("POST", path(_USER + "/erasures", user), body, wait=wait)
 
     @listing
     def export(self, user: str, *, only: Literal["messages"] | None = None) -> Lines[Json]:
@@ -156,3 +195,11 @@ class UserRoutes:
 
 def _positions(reply: Json) -> list[Position]:
     return [Position.read(each) for each in reply["messages"]]
+
+
+def _versions(reply: Json) -> list[Fact]:
+    return [Fact.read(each) for each in reply["versions"]]
+
+
+def erasing(method: str, url: str, body: Json | None = None, **query: object) -> Call[Receipt]:
+    return Call(method, url, Receipt.read, body, query, slow=True)
