@@ -82,7 +82,7 @@ class PromptCache:
 def _blocks(request: Json) -> Iterator[tuple[str, Json]]:
     for tool in request.get("tools") or ():
         yield "tools", tool
-    system = {"role": "system", "content": request.get("system") or []}
+    system: Json = {"role": "system", "content": request.get("system") or []}
     for message in [system, *request["messages"]]:
         content = message.get("content") or []
         for block in [{"type": "text", "text": content}] if isinstance(content, str) else content:

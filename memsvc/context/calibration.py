@@ -3,7 +3,7 @@
 import math
 
 from memsvc.chat.messages import Compaction, Json, Opaque
-from memsvc.context.history import History
+from memsvc.context.history import Entry, History
 from memsvc.context.state import Calibration, State
 
 _LOWEST_SCALE = 0.4
@@ -24,7 +24,7 @@ def measure(reported_tokens: int, estimate_tokens: int) -> Calibration:
 
 def calibrate(state: State, history: History) -> Calibration:
     """Compares the last context with the usage of the reply to it."""
-    replies = []
+    replies: list[Entry] = []
     for entry in reversed(history.entries):
         if entry.seq <= state.seq:
             break

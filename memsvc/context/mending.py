@@ -114,36 +114,41 @@ class _Pairing:
 
 def _drop_unpaired_server_calls(rounds: Sequence[Round], edits: Edits) -> None:
     """A provider's own tools have results that memsvc cannot make up."""
-    linked = [
-        (index, slot, block)
-        for index, round in enumerate(rounds)
-        for slot in round.reply + round.inputs
-        for block in slot.message.blocks
-        if isinstance(block, Opaque) and (block.opens or block.closes)
-    ]
-    if not linked:
-        return
-    opened: dict[str | None, tuple[int, Slot, Opaque]] = {}
+    # Dropping a call can end a paused turn, and so part another pair.
+    while unpaired := _find_unpaired(rounds):
+        for round, slot, block in unpaired:
+            slot.message = slot.message.holding([b for b in slot.message.blocks if b is not block])
+            tokens = count_tokens(block)
+            edits.note("call_dropped" if block.opens else "result_dropped", slot.entry, tokens, 0)
+            for slots in (round.reply, round.inputs):
+                slots[:] = [each for each in slots if each is not slot or slot.message.blocks]
+
+
+def _find_unpaired(rounds: Sequence[Round]) -> list[tuple[Round, Slot, Opaque]]:
+    opened: dict[str, tuple[Round, Slot, Opaque]] = {}
     unpaired = []
-    for link in linked:
-        block = link[2]
-        if block.opens:
-            if block.opens in opened:
-                unpaired.append(opened[block.opens])
-            opened[block.opens] = link
-        elif opened.pop(block.closes, None) is None:
-            unpaired.append(link)
-    # Anthropic runs a pending call when the turn that made it comes back unfinished.
-    last = rounds[-1]
-    goes_on = all(slot.message.role == "tool" for slot in last.inputs) and (
-        last.inputs or (last.reply and is_paused(last.reply[-1].message))
-    )
-    for index, slot, block in opened.values():
-        if not (goes_on and index == len(rounds) - 1 and slot.message.format == "anthropic"):
-            unpaired.append((index, slot, block))
-    for index, slot, block in unpaired:
-        slot.message = slot.message.holding([b for b in slot.message.blocks if b is not block])
-        tokens = count_tokens(block)
-        edits.note("call_dropped" if block.opens else "result_dropped", slot.entry, tokens, 0)
-        for slots in (rounds[index].reply, rounds[index].inputs):
-            slots[:] = [each for each in slots if each is not slot or slot.message.blocks]
+    for round in rounds:
+        for slot in round.reply + round.inputs:
+            for block in slot.message.blocks:
+                if type(block) is not Opaque:
+                    continue
+                if block.opens:
+                    if block.opens in opened:
+                        unpaired.append(opened[block.opens])
+                    opened[block.opens] = (round, slot, block)
+                elif block.closes and not opened.pop(block.closes, None):
+                    unpaired.append((round, slot, block))
+        if opened and not _goes_on(round):
+            unpaired += opened.values()
+            opened.clear()
+    return unpaired
+
+
+def _goes_on(round: Round) -> bool:
+    """Anthropic runs a pending call when the turn that made it comes back unfinished."""
+    if not round.reply or round.reply[-1].message.format != "anthropic":
+        return False
+    calls = any(Call in map(type, slot.message.blocks) for slot in round.reply)
+    inputs = (block for slot in round.inputs for block in slot.message.blocks)
+    unfinished = calls or is_paused(round.reply[-1].message)
+    return unfinished and all(isinstance(block, Result) for block in inputs)

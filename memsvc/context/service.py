@@ -87,7 +87,7 @@ class Contexts:
         session = find_session(scope, session_name)
         saved = records.load_saved(scope, session.id) if session else Saved()
         window = resume(saved.state, options).window
-        search = searching.foresee(scope, session and session.id, window, new, options)
+        search = searching.foresee(scope, session.id if session else None, window, new, options)
         if search and not new and saved.turn.search == self._mark(scope, search.turns, options):
             return None
         return search
@@ -162,7 +162,7 @@ class Contexts:
 
         row_id = records.record_context(scope, session, context, options)
         summary = context.parts.summary
-        turn = Turn(scope.version, summary and summary.id, row_id, mark)
+        turn = Turn(scope.version, summary.id if summary else None, row_id, mark)
         if continuing and state.window.start == assembly.state.window.start:
             turn = replace(turn, as_of=saved.turn.as_of)
         if shown is not None and list(assembly.snippets) == shown:
