@@ -2,12 +2,12 @@
 
 from memsvc.access.keys import Keys
 from memsvc.access.policies import Policies
+from memsvc.context.counting import counting_jobs
 from memsvc.context.service import Contexts
 from memsvc.conversations.listing import Listing
 from memsvc.conversations.service import Conversations
 from memsvc.facts.service import Facts
 from memsvc.forgetting.service import Forgetting
-from memsvc.jobs import Job
 from memsvc.recall.service import Recall
 from memsvc.settings import Settings
 from memsvc.store.database import Database
@@ -30,15 +30,18 @@ class Memory:
         self.listing = Listing(database)
         self.contexts = Contexts(database, self.conversations, self.recall, self.summaries)
         database.erase_lapsed = self.forgetting.erase_lapsed
-
-    @property
-    def jobs(self) -> list[Job]:
-        return [*self.vectors.jobs, *self.summaries.jobs, *self.forgetting.jobs]
+        self.jobs = [
+            *self.vectors.jobs,
+            *self.summaries.jobs,
+            *self.forgetting.jobs,
+            *counting_jobs(database, settings),
+        ]
 
     def update_metrics(self) -> None:
         for service in (self.vectors, self.summaries, self.forgetting):
             service.update_metrics()
 
     def close(self) -> None:
+        self.forgetting.scrubber.close()
         self.vectors.close()
         self.database.close()

@@ -33,6 +33,7 @@ class Settings(BaseSettings):
     chroma_url: str | None = None
 
     summary_model: str | None = None
+    count_model: str | None = None
 
     retention_days: Days | None = None
     retention_hour: Annotated[int, Field(ge=0, le=23)] | Literal["off"] = 3

@@ -18,6 +18,7 @@ from memsvc.api.problems import respond_to_error
 from memsvc.api.routes.monitoring import open_router
 from memsvc.jobs import running
 from memsvc.logs import configure_logging
+from memsvc.mcp.server import mount
 from memsvc.memory import Memory
 from memsvc.settings import Settings
 
@@ -45,6 +46,7 @@ def create_app(memory: Memory) -> FastAPI:
     for module in pkgutil.iter_modules(routes.__path__, f"{routes.__name__}."):
         app.include_router(importlib.import_module(module.name).router)
     app.include_router(open_router)
+    mount(app, memory)
     _declare_bearer_keys(app)
     return app
 
@@ -55,13 +57,11 @@ def create_server() -> FastAPI:
     configure_logging(settings.log_level)
     memory = Memory(settings)
     app = create_app(memory)
-    inner = app.router.lifespan_context
 
     @asynccontextmanager
-    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         with closing(memory), running(memory.jobs):
-            async with inner(app):
-                yield
+            yield
 
     memory.vectors.warm()
     app.router.lifespan_context = lifespan

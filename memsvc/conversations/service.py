@@ -53,7 +53,13 @@ class Conversations:
             return self.append(scope, session, batch, incoming)
 
     def append(
-        self, scope: Scope, session_name: str, batch: Batch, incoming: list[Incoming]
+        self,
+        scope: Scope,
+        session_name: str,
+        batch: Batch,
+        incoming: list[Incoming],
+        *,
+        extract_facts: bool = True,
     ) -> Added:
         """Store `incoming`, which is `read_batch(batch)`, within the caller's transaction."""
         session = open_session(scope, session_name)
@@ -92,6 +98,8 @@ class Conversations:
             if batch.context_id:
                 fresh = self._forgetting.vet_reply(scope, batch.context_id, fresh)
             _insert(scope, session, fresh, batch)
+            if extract_facts:
+                pin_exact_values(scope, fresh)
         return Added(messages=positions)
 
     def _digest(self, item: Incoming) -> bytes:
@@ -138,4 +146,3 @@ def _insert(scope: Scope, session: StoredSession, fresh: list[StoredMessage], ba
     scope.insert(messages, [{name: getattr(each, name) for name in _COLUMNS} for each in fresh])
     scope.run(_ADVANCE, session=session.id, last_seq=session.last_seq)
     add_chunks(scope, fresh)
-    pin_exact_values(scope, fresh)
