@@ -1,10 +1,97 @@
-"""Chunks, as a write stores them."""
+"""Chunks in SQL. They are written with their message, so keywords find it at once."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+from sqlalchemy import bindparam
+
+from memsvc.recall.spans import split
+from memsvc.recall.terms import find_terms, fold, hash_terms
+from memsvc.recall.traits import find_traits
 from memsvc.store.messages import StoredMessage
-from memsvc.store.scope import Scope
+from memsvc.store.scope import Scope, select_stored
+from memsvc.store.tables.chunks import chunks
+
+_BATCH_ROWS = 8_192
+
+
+class Chunk(NamedTuple):
+    id: int
+    message_id: int
+    session_id: int
+    created_at: datetime
+    role: str
+    speaker: str | None
+    start: int
+    stop: int
+    traits: int
+    terms: bytes
+    """Their hashes, so that loading an index takes no reading of text."""
+    tags: bytes
+    """The hashes of the message's metadata."""
+
+
+# Expired chunks too: an index hides them itself, and a retention period can be lengthened.
+_AFTER = (
+    select_stored(chunks, *(chunks.c[name] for name in Chunk._fields))
+    .where(chunks.c.id > bindparam("after"))
+    .order_by(chunks.c.id)
+    .limit(_BATCH_ROWS)
+)
+_IDS = select_stored(chunks, chunks.c.id)
 
 
 def add_chunks(scope: Scope, messages: Sequence[StoredMessage]) -> None:
-    pass
+    scope.insert(chunks, [chunk._asdict() for each in messages for chunk in _cut(scope, each)])
+
+
+def load_chunks(scope: Scope, after_version: int) -> Iterator[list[Chunk]]:
+    """The chunks written after that version of the user, in order and in batches."""
+    while batch := list(map(Chunk._make, scope.run(_AFTER, after=after_version).all())):
+        yield batch
+        if len(batch) < _BATCH_ROWS:
+            return
+        after_version = batch[-1].id
+
+
+def load_chunk_ids(scope: Scope) -> NDArray[np.int64]:
+    return np.array(scope.run(_IDS).scalars().all(), np.int64)
+
+
+def find_tags(metadata: Mapping[str, Any] | None) -> list[str]:
+    """A string for each key and its value, which is the same wherever the JSON is equal."""
+    if not metadata:
+        return []
+    plain = json.loads(json.dumps(metadata), parse_float=_whole_if_it_is)
+    return [json.dumps(pair, sort_keys=True) for pair in plain.items()]
+
+
+def _whole_if_it_is(digits: str) -> float:
+    number = float(digits)
+    return int(number) if number.is_integer() else number
+
+
+def _cut(scope: Scope, message: StoredMessage) -> Iterator[Chunk]:
+    spans = split(message.text)
+    of_long_reply = len(spans) > 1 and message.role != "user"
+    tags = hash_terms(find_tags(message.metadata)).tobytes()
+    for start, stop in spans:
+        text = message.text[start:stop]
+        folded = fold(text)
+        yield Chunk(
+            id=scope.next_id(),
+            message_id=message.id,
+            session_id=message.session_id,
+            created_at=message.created_at,
+            role=message.role,
+            speaker=message.name,
+            start=start,
+            stop=stop,
+            traits=int(find_traits(text, folded, of_long_reply=of_long_reply)),
+            terms=hash_terms(find_terms(folded)).tobytes(),
+            tags=tags,
+        )

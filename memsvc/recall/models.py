@@ -1,6 +1,6 @@
 """What recall is asked, and what it answers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, Literal
 
@@ -45,6 +45,7 @@ class SearchRequest(Model):
 class SearchResult(Model):
     id: str
     session: str
+    seq: int
     role: str
     name: str | None
     text: str = Field(description="The whole message.")
@@ -83,3 +84,8 @@ class Snippet:
     @property
     def speaker(self) -> str:
         return self.name or self.role
+
+    def narrowed(self, start: int, stop: int) -> "Snippet":
+        """Only that part of `text`."""
+        text = self.text[start:stop]
+        return replace(self, start=self.start + start, stop=self.start + stop, text=text)

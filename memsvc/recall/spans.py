@@ -10,9 +10,10 @@ MAX_BYTES = 900
 # Where to cut, from best to worst.
 _BREAKS = tuple(
     re.compile(pattern)
-    for pattern in (r"\n\s*\n", r"\n", r"[.!?]\s|[。！？]", r"\s", r"[、，,;]", r"[^\w\-]")
+    for pattern in (r"\n\s*\n", r"\n", r"[.!?]\s|[。！？]", r"\s", r"[、，,;]", r"[^\x00-\x7f]")
 )
 _VISIBLE = re.compile(r"\S")
+_SENTENCE = re.compile(r"\S.*?(?:[.!?](?=\s)|[。！？]+|$)", re.MULTILINE)
 
 
 def split(text: str) -> list[Span]:
@@ -35,3 +36,27 @@ def _last_break(window: str) -> int:
         if ends:
             return ends[-1]
     return len(window)
+
+
+def first_sentences(text: str, max_bytes: int) -> Span:
+    """As many as fit, but at least one."""
+    spans = _sentences(text)
+    fitting = [stop for _, stop in spans if len(text[:stop].encode()) <= max_bytes]
+    return 0, max(fitting, default=spans[0][1])
+
+
+def last_sentences(text: str, max_bytes: int) -> Span:
+    """As many as fit, but at least one."""
+    spans = _sentences(text)
+    fitting = [start for start, _ in spans if len(text[start:].encode()) <= max_bytes]
+    return min(fitting, default=spans[-1][0]), len(text)
+
+
+def last_question(text: str, max_bytes: int) -> Span | None:
+    """With the sentences before it, as far as they fit."""
+    stop = max(text.rfind("?"), text.rfind("？")) + 1
+    return last_sentences(text[:stop], max_bytes) if stop else None
+
+
+def _sentences(text: str) -> list[Span]:
+    return [found.span() for found in _SENTENCE.finditer(text)]

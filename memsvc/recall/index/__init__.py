@@ -1,0 +1,1 @@
+"""One user's chunks in memory. A chunk's row is its place in the order of writing."""

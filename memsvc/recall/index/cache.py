@@ -1,0 +1,59 @@
+"""The indexes of the users who searched last, within a bound on their bytes."""
+
+import threading
+from collections import OrderedDict
+
+from prometheus_client import Counter, Gauge
+
+from memsvc.recall.index.user_index import UserIndex
+from memsvc.store.scope import Scope
+from memsvc.vectors.models import Encoder
+
+LOADS = Counter("memsvc_index_loads", "Users' indexes that were loaded from SQL.")
+BYTES = Gauge("memsvc_index_bytes", "The size of the cached indexes.", multiprocess_mode="livesum")
+
+
+class IndexCache:
+    def __init__(self, encoder: Encoder, max_bytes: int) -> None:
+        self.nbytes = 0
+        self._encoder = encoder
+        self._max_bytes = max_bytes
+        self._lock = threading.Lock()
+        self._indexes: OrderedDict[int, UserIndex] = OrderedDict()
+        self._sizes: dict[int, int] = {}
+
+    def current(self, scope: Scope) -> UserIndex:
+        """The user's index, at least as new as `scope`. Loading it holds up no other user."""
+        encoder_id, dimensions = self._encoder.id, self._encoder.dimensions
+        with self._lock:
+            if scope.user_id not in self._indexes:
+                self._indexes[scope.user_id] = UserIndex(encoder_id, dimensions)
+                LOADS.inc()
+            self._indexes.move_to_end(scope.user_id)
+            index = self._indexes[scope.user_id]
+        with index.lock:
+            index.catch_up(scope)
+            self._weigh(scope.user_id, index)
+        return index
+
+    def forget(self, user_id: int, epoch: int | None) -> None:
+        with self._lock:
+            index = self._indexes.get(user_id)
+            if index is not None and (epoch is None or index.epoch < epoch):
+                self._drop(user_id)
+
+    def _weigh(self, user_id: int, index: UserIndex) -> None:
+        size = index.nbytes
+        with self._lock:
+            if self._indexes.get(user_id) is index and size != self._sizes.get(user_id):
+                self.nbytes += size - self._sizes.get(user_id, 0)
+                self._sizes[user_id] = size
+                BYTES.set(self.nbytes)
+            # The last one stays even if it is too large, or each of its searches would load it.
+            while self.nbytes > self._max_bytes and len(self._indexes) > 1:
+                self._drop(next(iter(self._indexes)))
+
+    def _drop(self, user_id: int) -> None:
+        del self._indexes[user_id]
+        self.nbytes -= self._sizes.pop(user_id, 0)
+        BYTES.set(self.nbytes)

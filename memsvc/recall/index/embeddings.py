@@ -1,0 +1,104 @@
+"""What one encoder made of each row: its vector, and the pieces that it cut the text into."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from memsvc.recall.index.arrays import Floats, Growing, Mask, Rows, ranges
+from memsvc.vectors.stored import VectorBatch
+
+# Widened to float32 a block at a time, which stays in the processor's cache.
+_BLOCK_ROWS = 256
+# The mean of a few vectors says more about their topics than about the user's way of writing.
+_ROWS_FOR_HALF_CENTRING = 30
+_MIN_SPREAD = 0.05
+
+
+class Embeddings:
+    """Vectors are held as int8 with a scale for each, a quarter of the size of float32."""
+
+    def __init__(self, dimensions: int) -> None:
+        self.count = 0
+        self._sum = np.zeros(dimensions)
+        self._codes = Growing(np.int8, dimensions)
+        self._scales = Growing(np.float32)
+        self._stamps = Growing(np.int64)
+        self._piece_starts = Growing(np.int64)
+        self._piece_counts = Growing(np.int32)
+        self._by_row = (
+            self._codes,
+            self._scales,
+            self._stamps,
+            self._piece_starts,
+            self._piece_counts,
+        )
+        self._pieces = Growing(np.uint32)
+
+    @property
+    def nbytes(self) -> int:
+        return self._sum.nbytes + sum(array.nbytes for array in (*self._by_row, self._pieces))
+
+    @property
+    def stamps(self) -> NDArray[np.int64]:
+        """The user's version at which each row got its vector, or 0 while it has none."""
+        return self._stamps.values
+
+    def has_vector(self, rows: Rows) -> Mask:
+        known: Mask = self._scales.values[rows] > 0
+        return known
+
+    def grow(self, count: int) -> None:
+        for array in self._by_row:
+            array.grow(count)
+
+    def fill(self, rows: Rows, batch: VectorBatch) -> None:
+        self._tally(rows, -1)
+        matrix = batch.matrix.astype(np.float32)
+        scales = np.abs(matrix).max(axis=1) / 127
+        self._codes.values[rows] = np.rint(matrix / scales.clip(min=1e-12)[:, None])
+        self._scales.values[rows] = scales
+        self._stamps.values[rows] = batch.stamps
+        self._tally(rows, 1)
+
+        pieces = np.frombuffer(b"".join(batch.pieces), "<u4")
+        counts = np.array([len(each) for each in batch.pieces]) // pieces.itemsize
+        self._piece_starts.values[rows] = len(self._pieces.values) + np.cumsum(counts) - counts
+        self._piece_counts.values[rows] = counts
+        self._pieces.grow(len(pieces))[:] = pieces
+
+    def keep(self, kept: Mask) -> None:
+        self._tally(np.flatnonzero(~kept), -1)
+        pieces, counts = self.pieces(np.flatnonzero(kept))
+        for array in self._by_row:
+            array.keep(kept)
+        self._pieces.replace(pieces)
+        self._piece_starts.replace(np.cumsum(counts) - counts)
+
+    def pieces(self, rows: Rows) -> tuple[NDArray[np.uint32], NDArray[np.int32]]:
+        """The pieces of `rows` end to end, and how many each has."""
+        counts = self._piece_counts.values[rows]
+        return self._pieces.values[ranges(self._piece_starts.values[rows], counts)], counts
+
+    def centre(self, query: Floats) -> Floats:
+        """The query without what all of the user's messages have in common."""
+        centred: Floats = (query - self._sum / (self.count + _ROWS_FOR_HALF_CENTRING)).astype("f4")
+        return centred
+
+    def similarity(self, centred: Floats, rows: Rows) -> Floats:
+        """About 0 for an average row and 1 for the query's own text.
+
+        Dividing by the spread of the user's vectors puts all encoders on this one scale.
+        """
+        codes, scales = self._codes.values, self._scales.values[rows]
+        products = np.empty(len(rows), np.float32)
+        for start in range(0, len(rows), _BLOCK_ROWS):
+            block = slice(start, start + _BLOCK_ROWS)
+            products[block] = codes.take(rows[block], axis=0).astype(np.float32) @ centred
+        mean = self._sum / max(self.count, 1)
+        spread = max((1 - mean @ mean) * self.count / max(self.count - 1, 1), _MIN_SPREAD)
+        scaled = (products * scales - float(mean @ centred)) / float(spread)
+        return np.where(scales > 0, scaled, 0)
+
+    def _tally(self, rows: Rows, sign: int) -> None:
+        rows = rows[self.has_vector(rows)]
+        self.count += sign * len(rows)
+        self._sum += sign * (self._scales.values[rows].astype(float) @ self._codes.values[rows])

@@ -1,0 +1,171 @@
+"""Picks the few hundred chunks that a query has scored in full, however long the history."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from memsvc.recall.index.arrays import Floats, Mask, Rows, distinct, largest
+from memsvc.recall.index.postings import count_in
+from memsvc.recall.index.user_index import ROLES, UserIndex
+from memsvc.recall.query import Query
+from memsvc.recall.ranking import REACH, Pool, closeness_in_time
+from memsvc.recall.terms import hash_terms
+from memsvc.vectors.models import Encoder
+
+_MIN_SEEDS = 64
+_MAX_TERMS = 48
+_MAX_PIECES = 16
+# Common terms are left out of the first pass beyond this, but they do count in the pool.
+_MAX_POSTINGS = 30_000
+_KEYWORD_CANDIDATES = 256
+_DATE_CANDIDATES = 1_024
+
+# The first pass sees no neighbours, so its signals weigh about as their whole families do.
+_MEANING, _KEYWORDS, _SPEAKER, _DATE, _IDENTIFIER = 10.0, 6.0, 1.5, 4.0, 20.0
+
+
+@dataclass(frozen=True, slots=True)
+class Reach:
+    """The rows that a search may touch."""
+
+    served: Mask
+    """Those that have not expired."""
+    eligible: Mask
+    """Those that also pass the filters."""
+    near: Rows | None
+    """Those closest in meaning, if Chroma has said. Otherwise all are compared."""
+
+
+class Pooling:
+    """One query on one index, whose lock the caller holds."""
+
+    def __init__(
+        self, index: UserIndex, encoder: Encoder, query: Query, centred: Floats | None
+    ) -> None:
+        self._index = index
+        self._encoder = encoder
+        self._query = query
+        self._centred = centred
+
+        terms = list(query.terms)
+        holders = index.postings.find(hash_terms(terms))
+        counts = np.array([sum(map(len, runs)) for runs in holders]).clip(max=len(index))
+        rarity = np.log1p((len(index) - counts + 0.5) / (counts + 0.5))
+        rarity *= list(query.terms.values())
+        rarest = [term for term in np.argsort(-rarity, kind="stable") if counts[term]][:_MAX_TERMS]
+        self._holders = [holders[term] for term in rarest]
+        self._shares = (rarity[rarest] / rarity[rarest].sum()).astype(np.float32)
+        self._identifying = np.array([terms[term] in query.identifiers for term in rarest], bool)
+
+    def gather(self, reach: Reach, messages: int) -> Pool | None:
+        """A pool with at least that many eligible messages, if as many match at all."""
+        index, query = self._index, self._query
+        seeds = self._seeds(reach, max(_MIN_SEEDS, messages))
+        if not len(seeds):
+            return None
+        rows = index.around(seeds, REACH)
+        rows = rows[reach.served[rows]]
+        has_vector = index.embeddings.has_vector(rows) & (self._centred is not None)
+        return Pool(
+            message_id=index["message_id"][rows],
+            start=index["start"][rows],
+            stop=index["stop"][rows],
+            session_id=index["session_id"][rows],
+            position=index["position"][rows],
+            seconds=index["seconds"][rows],
+            traits=index["traits"][rows],
+            length=index["length"][rows],
+            mean_length=max(len(index.postings) / len(index), 1),
+            eligible=reach.eligible[rows],
+            has_vector=has_vector,
+            similarity=self._similarity(rows),
+            term_counts=count_in(self._holders, rows),
+            term_shares=self._shares,
+            identifier_terms=self._identifying,
+            piece_similarity=self._piece_similarity(rows),
+            speaker_named=self._named(rows),
+            role_implied=self._implied(rows),
+            periods=query.periods,
+            asks_when=query.asks_when,
+        )
+
+    def _seeds(self, reach: Reach, count: int) -> Rows:
+        """The best chunks by a rough score, from `count` messages."""
+        index = self._index
+        keywords = self._rough_keywords()
+        rows = self._candidates(reach, keywords)
+        dates = closeness_in_time(index["seconds"][rows], self._query.periods)
+        has_vector = index.embeddings.has_vector(rows) & (self._centred is not None)
+        meaning = np.where(has_vector, self._similarity(rows), 0.1 * keywords[rows])
+        scores = _MEANING * meaning + keywords[rows] + _DATE * dates
+        scores += _SPEAKER * (self._named(rows) | self._implied(rows))
+        # Of chunks that say the same, the later are kept.
+        scores = scores + 1e-9 * rows
+        evident = has_vector | (keywords[rows] > 0) | (dates == 1)
+        rows, scores = rows[evident], scores[evident]
+
+        # The chunks of one long message must not take every place.
+        wanted = count
+        while True:
+            best = largest(scores, wanted)
+            best = rows[best[np.argsort(-scores[best])]]
+            _, firsts = np.unique(index["message_id"][best], return_index=True)
+            if len(firsts) >= count or len(best) == len(rows):
+                return best[np.sort(firsts)[:count]]
+            wanted *= 4
+
+    def _rough_keywords(self) -> Floats:
+        scores = np.zeros(len(self._index), np.float32)
+        spare = _MAX_POSTINGS
+        weights = _KEYWORDS * self._shares + _IDENTIFIER * self._identifying
+        for runs, weight in zip(self._holders, weights.tolist(), strict=True):
+            for run in reversed(runs):
+                newest = run[max(len(run) - spare, 0) :]
+                scores[newest] += weight
+                spare -= len(newest)
+        return scores
+
+    def _candidates(self, reach: Reach, keywords: Floats) -> Rows:
+        if reach.near is None:
+            return np.flatnonzero(reach.eligible)
+        matching = np.flatnonzero((keywords > 0) & reach.eligible)
+        found = [reach.near, matching[largest(keywords[matching], _KEYWORD_CANDIDATES)]]
+        seconds = self._index["seconds"]
+        for period in self._query.periods:
+            within = (seconds >= period.start.timestamp()) & (seconds < period.stop.timestamp())
+            found.append(np.flatnonzero(within & reach.eligible)[-_DATE_CANDIDATES:])
+        rows = distinct(np.concatenate(found))
+        return rows[reach.eligible[rows]]
+
+    def _similarity(self, rows: Rows) -> Floats:
+        if self._centred is None:
+            return np.zeros(len(rows), np.float32)
+        return self._index.embeddings.similarity(self._centred, rows)
+
+    def _piece_similarity(self, rows: Rows) -> Floats:
+        """Matches "bought" to "buy" and "puppy" to "dog", through the encoder's own vocabulary."""
+        pieces, counts = self._index.embeddings.pieces(rows)
+        if self._centred is None or not len(pieces):
+            return np.zeros((0, len(rows)), np.float32)
+        sought = self._encoder.pieces(" " + self._query.topic)[-_MAX_PIECES:]
+        vocabulary = distinct(pieces)
+        vectors = self._encoder.piece_vectors(np.concatenate([sought, vocabulary]))
+        norms = np.sqrt(np.einsum("ij,ij->i", vectors, vectors)).clip(min=1e-12)
+        products = vectors[: len(sought)] @ vectors[len(sought) :].T
+        cosines = products / norms[len(sought) :] / norms[: len(sought), None]
+        places = np.empty(vocabulary[-1] + 1, np.int32)
+        places[vocabulary] = np.arange(len(vocabulary))
+        closest = np.zeros((len(sought), len(rows)), np.float32)
+        starts = (np.cumsum(counts) - counts)[counts > 0]
+        closest[:, counts > 0] = np.maximum.reduceat(cosines.take(places[pieces], 1), starts, 1)
+        return np.sqrt(closest.clip(min=0))
+
+    def _named(self, rows: Rows) -> Mask:
+        named = np.zeros(len(self._index.speakers) + 1, bool)
+        named[[self._index.speakers.get(name, 0) for name in self._query.speakers]] = True
+        named[0] = False
+        return named[self._index["speaker"][rows]]
+
+    def _implied(self, rows: Rows) -> Mask:
+        implied: Mask = self._index["role"][rows] == ROLES.get(self._query.role or "", -1)
+        return implied

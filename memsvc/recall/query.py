@@ -1,0 +1,111 @@
+"""Reads a query: what it is about, whose words it is after, and from when."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from memsvc.recall import wording
+from memsvc.recall.dates import Period, find_periods
+from memsvc.recall.spans import MAX_BYTES
+from memsvc.recall.terms import find_identifiers, find_terms, find_words, fold, without_stop_words
+
+# Of a long paste, the ends are read: that is where people say what they want.
+_KEYWORD_BYTES = 4_000
+_EARLIER_TURN_BYTES = 200
+_EARLIER_TURNS = 2
+# A turn with more words than this can stand alone, even with an "it" among them.
+_FOLLOW_UP_WORDS = 3
+_EARLIER_TERM_WEIGHT = 0.5
+
+_CONTENT = re.compile(r"[^\W_]")
+_UNSPACED_WORD = re.compile(r"[一-鿿]{1,2}|[ァ-ヶー]+|[가-힣]+|[\u0e00-\u0eff]{1,5}")
+
+
+@dataclass(frozen=True, slots=True)
+class Query:
+    text: str
+    """What is embedded."""
+    earlier: str
+    """What was said just before, if the query cannot stand alone."""
+    topic: str
+    """The words that carry its subject."""
+    terms: dict[str, float]
+    """Each with its weight."""
+    identifiers: frozenset[str]
+    speakers: frozenset[str]
+    """The folded names of the speakers whom it names."""
+    role: str | None
+    """Whose words it is after, when it says "I" or "you"."""
+    periods: Sequence[Period]
+    asks_when: bool
+
+
+def read_query(text: str, now: datetime, speakers: Iterable[str], earlier: str = "") -> Query:
+    folded = fold(_ends(text, _KEYWORD_BYTES)).strip()
+    patterns = {name: _as_word(name) for name in speakers if name in folded}
+    named = {name: pattern for name, pattern in patterns.items() if pattern.search(folded)}
+    # People seldom say their own name, so as a keyword it would find the other speaker.
+    topic = wording.ASKING.sub(" ", folded)
+    for pattern in named.values():
+        topic = pattern.sub(" ", topic)
+    if not (terms := find_terms(topic)):
+        topic, terms = folded, find_terms(folded)
+    identifiers = find_identifiers(folded)
+    earlier_topic = wording.ASKING.sub(" ", fold(earlier))
+    return Query(
+        text=_ends(text, MAX_BYTES).strip(),
+        earlier=earlier,
+        topic=without_stop_words(f"{topic} {earlier_topic}"),
+        terms=dict.fromkeys(find_terms(earlier_topic), _EARLIER_TERM_WEIGHT)
+        | dict.fromkeys(terms + identifiers, 1.0),
+        identifiers=frozenset(identifiers),
+        speakers=frozenset(named),
+        role=None if named else _sought_role(folded),
+        periods=find_periods(folded, now),
+        asks_when=bool(wording.ASKS_WHEN.search(folded)),
+    )
+
+
+def is_pleasantry(turns: Sequence[str]) -> bool:
+    """Whether the last turn only greets, thanks or agrees. "Yes" to a question asks for more."""
+    folded = fold(_ends(turns[-1], _KEYWORD_BYTES))
+    if "?" in folded:
+        return False
+    if len(turns) > 1 and "?" in fold(turns[-2][-200:]) and wording.ASSENT.search(folded):
+        return False
+    rest = wording.PLEASANTRY.sub(" ", wording.ASSENT.sub(" ", folded))
+    said_nothing = rest != folded or not _CONTENT.search(rest)
+    return said_nothing and not find_terms(rest) and not _count_words(rest)
+
+
+def lead_in(turns: Sequence[str]) -> str:
+    """The turns before the last if it is a follow-up ("and that one?"), or else nothing."""
+    folded = fold(_ends(turns[-1], _KEYWORD_BYTES)).strip()
+    words = _count_words(wording.ASKING.sub(" ", wording.ASSENT.sub(" ", folded)))
+    if words == 0 or (words <= _FOLLOW_UP_WORDS and wording.POINTS_BACK.search(folded)):
+        before = turns[-1 - _EARLIER_TURNS : -1]
+        return "\n".join(_ends(turn, _EARLIER_TURN_BYTES) for turn in before)
+    return ""
+
+
+def _count_words(folded: str) -> int:
+    return len(find_words(folded)) + len(_UNSPACED_WORD.findall(folded))
+
+
+def _sought_role(folded: str) -> str | None:
+    if wording.ABOUT_THE_ASSISTANT.search(folded):
+        return None if wording.ABOUT_BOTH.search(folded) else "assistant"
+    return "user" if wording.ABOUT_THE_USER.search(folded) else None
+
+
+def _as_word(name: str) -> re.Pattern[str]:
+    return re.compile(rf"(?<![a-z0-9]){re.escape(name)}(?:'s)?(?![a-z0-9])")
+
+
+def _ends(text: str, max_bytes: int) -> str:
+    """All of `text` if it is short, or else its start and its end."""
+    data = text.encode(errors="replace")
+    if len(data) > max_bytes:
+        data = data[: max_bytes // 2] + b"\n" + data[-(max_bytes // 2) :]
+    return data.decode(errors="ignore")

@@ -1,0 +1,182 @@
+"""Scores chunks: a weighted sum of signals, each a pure function of the pool.
+
+scripts/fit_ranking.py fits the weights, and docs/recall.md says what each signal is for.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from memsvc.recall.dates import Period
+from memsvc.recall.index.arrays import Floats, Mask
+from memsvc.recall.traits import Trait
+
+Signals = dict[str, NDArray[Any]]
+
+FITTED_WEIGHTS = {
+    "meaning": 5.0,
+    "meaning_of_question": 3.0,
+    "meaning_nearby": 3.0,
+    "meaning_of_session": 3.0,
+    "keywords": 1.5,
+    "keywords_nearby": 3.0,
+    "keywords_of_session": 1.0,
+    "related_words": 3.0,
+    "speaker_named": 2.5,
+    "role_implied": 3.0,
+    "date": 4.0,
+    "tells_when": 1.0,
+    "about_the_speaker": 0.5,
+    "specific": 0.4,
+    "length": 0.3,
+    "long_reply": -1.0,
+    "early_in_session": 0.25,
+}
+# Set by hand: whoever quotes an identifier wants the chunks that hold it, above all others.
+WEIGHTS = FITTED_WEIGHTS | {"identifier": 20.0, "reranker": 0.3}
+
+REACH = 3
+"""How many chunks to each side count as nearby."""
+
+# What a chunk inherits from the chunk so many places on. A reply leans on what came before it.
+_NEARBY = {-3: 0.55, -2: 0.75, -1: 0.8, 1: 0.65, 2: 0.6, 3: 0.45}
+_BM25_K1 = 0.5
+_BM25_B = 0.4
+# Beyond this, more words say no more about whether a chunk holds a fact.
+_ENOUGH_TERMS = 25
+_DAY_SECONDS = 86_400
+# People tell of a day for some days after it, and speak of it little beforehand.
+_DAYS_AFTER = 4
+_DAYS_BEFORE = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Pool:
+    """The chunks worth scoring for one query, session by session in the order spoken."""
+
+    message_id: NDArray[np.int64]
+    start: NDArray[np.int32]
+    stop: NDArray[np.int32]
+    session_id: NDArray[np.int64]
+    position: NDArray[np.int32]
+    seconds: NDArray[np.float64]
+    traits: NDArray[np.uint8]
+    length: NDArray[np.int16]
+    mean_length: float
+    eligible: Mask
+    """The chunks that may be results. The others only inform their neighbours."""
+    has_vector: Mask
+    similarity: Floats
+    term_counts: Floats
+    """By term of the query and chunk."""
+    term_shares: Floats
+    """The rarer a term, the greater its share. They add up to 1 at most."""
+    identifier_terms: Mask
+    piece_similarity: Floats
+    """By piece of the query and chunk: how close the chunk's closest piece comes."""
+    speaker_named: Mask
+    role_implied: Mask
+    periods: Sequence[Period]
+    asks_when: bool
+
+    def __len__(self) -> int:
+        return len(self.message_id)
+
+    def has(self, trait: Trait) -> Mask:
+        present: Mask = self.traits & trait.value > 0
+        return present
+
+
+def find_signals(pool: Pool) -> Signals:
+    talk = _Conversation(pool)
+    damping = _BM25_K1 * (1 - _BM25_B + _BM25_B * pool.length / np.float32(pool.mean_length))
+    matches = pool.term_counts * (1 + _BM25_K1) / (pool.term_counts + damping)
+    keywords = pool.term_shares @ matches
+    # Until a chunk has its vector, its keywords stand in, so that it competes on equal terms.
+    meaning = np.where(pool.has_vector, pool.similarity, 0.6 * keywords)
+    related = np.where(pool.has_vector, pool.piece_similarity, np.maximum(keywords, 0.3))
+    identifiers = pool.term_counts[pool.identifier_terms] > 0
+    return {
+        "meaning": meaning,
+        "meaning_of_question": talk.shifted(meaning * pool.has(Trait.ASKS), -1),
+        "meaning_nearby": talk.nearby(meaning),
+        "meaning_of_session": talk.best_of_session(meaning),
+        "keywords": keywords,
+        "keywords_nearby": pool.term_shares @ talk.nearby(matches),
+        "keywords_of_session": pool.term_shares @ talk.best_of_session(matches),
+        "related_words": talk.nearby(related).sum(axis=0) / max(len(related), 1),
+        "speaker_named": pool.speaker_named,
+        "role_implied": pool.role_implied,
+        "date": closeness_in_time(pool.seconds, pool.periods),
+        "tells_when": pool.has(Trait.TELLS_WHEN) * (1.0 if pool.asks_when else 0.3),
+        "about_the_speaker": 1.0 * pool.has(Trait.OF_SPEAKER) - pool.has(Trait.OF_LISTENER),
+        "specific": pool.has(Trait.SPECIFIC),
+        "length": np.log((1 + pool.length.clip(max=_ENOUGH_TERMS)) / (1 + _ENOUGH_TERMS)),
+        "long_reply": pool.has(Trait.OF_LONG_REPLY),
+        "early_in_session": -np.log1p(pool.position.clip(max=30)),
+        "identifier": identifiers.sum(axis=0) / max(len(identifiers), 1),
+    }
+
+
+def weigh(signals: Signals, weights: Mapping[str, float] = WEIGHTS) -> NDArray[np.float64]:
+    """The sum of the signals that are given."""
+    factors = np.array([weights[name] for name in signals])
+    return factors @ np.array(list(signals.values()), np.float64)
+
+
+def best_of_each_message(pool: Pool, scores: NDArray[Any], count: int) -> list[int]:
+    """The places in the pool of the best chunks, best first. Of equals, the later leads."""
+    order = np.lexsort((-pool.seconds, -scores))
+    order = order[pool.eligible[order]]
+    best: dict[int, int] = {}
+    for place, message_id in zip(order.tolist(), pool.message_id[order].tolist(), strict=True):
+        if len(best) == count:
+            break
+        best.setdefault(message_id, place)
+    return list(best.values())
+
+
+def closeness_in_time(seconds: NDArray[np.float64], periods: Sequence[Period]) -> NDArray[Any]:
+    """1 within a period. Never negative, so a misread date only lifts some strangers."""
+    closeness = np.zeros(len(seconds))
+    for period in periods:
+        early = (period.start.timestamp() - seconds) / (_DAYS_BEFORE * _DAY_SECONDS)
+        late = (seconds - period.stop.timestamp()) / (_DAYS_AFTER * _DAY_SECONDS)
+        outside = np.maximum(early, late)
+        closeness = np.maximum(closeness, np.where(outside > 0, 0.6 * np.exp(-abs(outside)), 1))
+    return closeness
+
+
+class _Conversation:
+    """Moves values between neighbours, along the last axis."""
+
+    def __init__(self, pool: Pool) -> None:
+        opens = np.ones(len(pool), bool)
+        opens[1:] = pool.session_id[1:] != pool.session_id[:-1]
+        self._session_starts = np.flatnonzero(opens)
+        self._session = np.cumsum(opens) - 1
+        # Consecutive only for chunks that follow each other in one session.
+        self._place = self._session * 2**32 + pool.position
+
+    def shifted(self, values: NDArray[Any], offset: int) -> NDArray[Any]:
+        """Each chunk gets the value of the chunk `offset` places on, or 0 if there is none."""
+        distance = abs(offset)
+        adjacent = self._place[distance:] - self._place[:-distance] == distance
+        moved = np.zeros_like(values)
+        if offset > 0:
+            moved[..., :-distance] = values[..., distance:] * adjacent
+        else:
+            moved[..., distance:] = values[..., :-distance] * adjacent
+        return moved
+
+    def nearby(self, values: NDArray[Any]) -> NDArray[Any]:
+        best = values.copy()
+        for offset, share in _NEARBY.items():
+            np.maximum(best, share * self.shifted(values, offset), out=best)
+        return best
+
+    def best_of_session(self, values: NDArray[Any]) -> NDArray[Any]:
+        return np.maximum.reduceat(values, self._session_starts, axis=-1)[..., self._session]

@@ -1,0 +1,107 @@
+"""From a query to its pool: the index, the query's vector and Chroma, brought together."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+import numpy as np
+
+from memsvc.errors import Unavailable
+from memsvc.recall.filters import Filters
+from memsvc.recall.index.arrays import Floats, Mask, Rows
+from memsvc.recall.index.cache import IndexCache
+from memsvc.recall.index.user_index import UserIndex
+from memsvc.recall.pooling import Pooling, Reach
+from memsvc.recall.query import Query, read_query
+from memsvc.recall.ranking import Pool
+from memsvc.settings import Settings
+from memsvc.store.database import Database
+from memsvc.store.messages import find_session
+from memsvc.store.scope import NOBODY, UserRef
+from memsvc.vectors.service import Candidates, Vectors
+
+_MIN_CHROMA_CANDIDATES = 200
+# Behind a narrower filter, too few of Chroma's candidates would be left.
+_MIN_SHARE_FOR_CHROMA = 0.4
+
+
+@dataclass(frozen=True, slots=True)
+class Retrieved:
+    user_id: int
+    query: Query
+    pool: Pool | None
+    pending: int
+
+
+class Retrieval:
+    def __init__(self, database: Database, vectors: Vectors, settings: Settings) -> None:
+        self._database = database
+        self._vectors = vectors
+        self._chroma_min_chunks = settings.chroma_min_chunks
+        self.indexes = IndexCache(vectors.encoder, settings.index_cache_mb * 2**20)
+
+    def retrieve(
+        self,
+        user: UserRef,
+        text: str,
+        *,
+        earlier: str = "",
+        now: datetime | None,
+        filters: Filters,
+        messages: int,
+    ) -> Retrieved | None:
+        """A pool from which to choose that many messages. None if the user has none."""
+        with self._database.reading(user) as scope:
+            if scope.user_id == NOBODY:
+                return None
+            index = self.indexes.current(scope)
+            session = find_session(scope, filters.session) if filters.session else None
+        # No connection and no lock is held while the encoder runs.
+        query = read_query(text, now or scope.now, list(index.speakers), earlier)
+        centred = self._embed(scope.user_id, index, query)
+        candidates = self._ask_chroma(scope.user_id, index, centred, messages)
+        with index.lock:
+            if not len(index):
+                return None
+            served = filters.served(index, scope.cutoff)
+            eligible = filters.eligible(index, served, session and session.id)
+            reach = Reach(served, eligible, _near(index, candidates, eligible, messages))
+            pool = Pooling(index, self._vectors.encoder, query, centred).gather(reach, messages)
+            pending = np.count_nonzero(served & (index.embeddings.stamps == 0))
+        return Retrieved(scope.user_id, query, pool, int(pending))
+
+    def _embed(self, user_id: int, index: UserIndex, query: Query) -> Floats | None:
+        """None where keywords must do alone."""
+        if not (index.embeddings.count and query.text):
+            return None
+        try:
+            # Apart, so that the earlier turns cannot drown a short question.
+            vectors = [
+                index.embeddings.centre(self._vectors.embed_query(user_id, text))
+                for text in (query.text, query.earlier)
+                if text
+            ]
+        except Unavailable:
+            return None
+        blended: Floats = np.sum(vectors, axis=0) / len(vectors) ** 0.5
+        return blended
+
+    def _ask_chroma(
+        self, user_id: int, index: UserIndex, centred: Floats | None, messages: int
+    ) -> Candidates | None:
+        if centred is None or len(index) < self._chroma_min_chunks:
+            return None
+        with self._database.inspecting(user_id) as scope:
+            count = max(_MIN_CHROMA_CANDIDATES, 3 * messages)
+            return self._vectors.candidates(scope, centred, count, len(index))
+
+
+def _near(
+    index: UserIndex, candidates: Candidates | None, eligible: Mask, messages: int
+) -> Rows | None:
+    """Chroma's candidates and the rows that it has yet to be given, unless they will not do."""
+    if candidates is None or np.count_nonzero(eligible) < _MIN_SHARE_FOR_CHROMA * len(index):
+        return None
+    rows = index.rows_of(candidates.ids)
+    if len(set(index["message_id"][rows[eligible[rows]]].tolist())) < min(messages, len(rows) // 4):
+        return None
+    return np.r_[rows, np.flatnonzero(index.embeddings.stamps > candidates.through_version)]

@@ -1,0 +1,160 @@
+"""Fills a budget with the best chunks, each with the neighbour that makes it intelligible."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from memsvc.chat.tokens import estimate_text
+from memsvc.recall.models import Snippet
+from memsvc.recall.ranking import Pool
+from memsvc.recall.sources import Source
+from memsvc.recall.spans import first_sentences, last_question, last_sentences
+
+# What a context adds: a speaker's colon and a line end, and a date above each day of a session.
+LINE_TOKENS = 2
+HEADING_TOKENS = 11
+
+# Scores are log-odds: this far below the best, a chunk is next to never the one wanted.
+_MARGIN = 11.0
+# So many of the best matches get their neighbour in any case. The rest do if they are short.
+_LEADING_MATCHES = 5
+_SHORT_BYTES = 70
+_LEAD_IN_BYTES = 160
+_ANSWER_BYTES = 320
+_MAX_CHARACTERS_PER_TOKEN = 4
+_ENDS_ASKING = re.compile(r"[?？]\W*\Z")
+
+
+def shortlist(pool: Pool, scores: NDArray[Any], k: int | None, budget_tokens: int) -> list[int]:
+    """The places in the pool of the chunks that might be shown, best first."""
+    order = np.lexsort((-pool.seconds, -scores))
+    order = order[pool.eligible[order]]
+    order = order[scores[order] >= scores[order[:1]] - _MARGIN]
+    # Spares stand in for repeats, and for chunks that do not fit.
+    spare = 10
+    characters = np.cumsum((pool.stop - pool.start)[order])
+    fitting = int(characters.searchsorted(budget_tokens * _MAX_CHARACTERS_PER_TOKEN))
+    places: list[int] = order[: spare + (fitting if k is None else min(fitting, 2 * k))].tolist()
+    return places
+
+
+def with_neighbours(pool: Pool, places: Sequence[int]) -> list[int]:
+    """The ids of the messages that `Selection` may need for those chunks."""
+    near = np.add.outer(np.array(places, np.intp), (-1, 0, 1)).clip(0, len(pool) - 1)
+    ids: list[int] = pool.message_id[near.ravel()].tolist()
+    return ids
+
+
+class Selection:
+    def __init__(
+        self, pool: Pool, sources: Mapping[int, Source], budget_tokens: int, shown: Iterable[str]
+    ) -> None:
+        """`shown` are texts that the context has already."""
+        self._pool = pool
+        self._sources = sources
+        self._spare = budget_tokens
+        self._shown = {_gist(text) for text in shown}
+        self._chosen: dict[int, Snippet] = {}
+        self._costs: dict[int, int] = {}
+        self._headings: set[tuple[str, object]] = set()
+        self._matches = 0
+
+    def fill(self, places: Sequence[int], scores: NDArray[Any], k: int | None) -> list[Snippet]:
+        """At most `k` matches and their neighbours, in time order."""
+        matched: set[str] = set()
+        for place in places:
+            if self._matches == k:
+                break
+            match = self._whole(place, float(scores[place]))
+            if match is None:
+                continue
+            neighbours = dict(self._neighbours(place, match))
+            # "Yes" is no repeat if it answers another question.
+            lead_in = neighbours.get(place - 1) if _is_short(match) else None
+            gist = _gist(match.text + (lead_in.text if lead_in else ""))
+            if gist in matched:
+                continue
+            if _gist(match.text) in self._shown:
+                # The same was asked before: only its answer is news.
+                taken = place + 1 in neighbours and self._take(place + 1, neighbours[place + 1])
+            elif taken := self._take(place, match):
+                for beside, neighbour in neighbours.items():
+                    self._take(beside, neighbour)
+            if taken:
+                matched.add(gist)
+                self._matches += 1
+        return sorted(
+            self._chosen.values(), key=lambda each: (each.created_at, each.message_id, each.start)
+        )
+
+    def _neighbours(self, place: int, match: Snippet) -> Iterator[tuple[int, Snippet]]:
+        """The question that `match` answers, and the answer to the one that it asks."""
+        leading = self._matches < _LEADING_MATCHES
+        if not (leading or _is_short(match)):
+            return
+        if before := self._beside(place, -1, match):
+            question = last_question(before.text, _LEAD_IN_BYTES)
+            if question or _is_short(match):
+                span = question or last_sentences(before.text, _LEAD_IN_BYTES)
+                yield place - 1, before.narrowed(*span)
+        asks = _ENDS_ASKING.search(match.text[-20:]) or _gist(match.text) in self._shown
+        if asks and (after := self._beside(place, 1, match)):
+            yield place + 1, after.narrowed(*first_sentences(after.text, _ANSWER_BYTES))
+
+    def _beside(self, place: int, offset: int, match: Snippet) -> Snippet | None:
+        pool, other = self._pool, place + offset
+        if (
+            0 <= other < len(pool)
+            and pool.eligible[other]
+            and pool.session_id[other] == pool.session_id[place]
+            and pool.position[other] == pool.position[place] + offset
+            and pool.message_id[other] != match.message_id
+        ):
+            return self._whole(other, match.score)
+        return None
+
+    def _whole(self, place: int, score: float) -> Snippet | None:
+        source = self._sources.get(int(self._pool.message_id[place]))
+        if source is None:
+            return None
+        start, stop = int(self._pool.start[place]), int(self._pool.stop[place])
+        return Snippet(
+            message_id=source.id,
+            public_id=source.public_id,
+            start=start,
+            stop=stop,
+            session=source.session,
+            role=source.role,
+            name=source.name,
+            created_at=source.created_at,
+            text=source.text[start:stop],
+            score=score,
+        )
+
+    def _take(self, place: int, snippet: Snippet) -> bool:
+        """Adds the snippet if it fits, in place of a shorter one from the same chunk."""
+        held = self._chosen.get(place)
+        if held and len(held.text) >= len(snippet.text):
+            return True
+        heading = (snippet.session, snippet.created_at.date())
+        cost = estimate_text(f"{snippet.speaker}: {snippet.text}") + LINE_TOKENS
+        extra = cost - self._costs.get(place, 0) + HEADING_TOKENS * (heading not in self._headings)
+        if extra > self._spare:
+            return False
+        self._spare -= extra
+        self._headings.add(heading)
+        self._costs[place] = cost
+        self._chosen[place] = replace(snippet, score=held.score) if held else snippet
+        return True
+
+
+def _is_short(snippet: Snippet) -> bool:
+    return len(snippet.text.encode()) <= _SHORT_BYTES
+
+
+def _gist(text: str) -> str:
+    return " ".join(text.casefold().split())

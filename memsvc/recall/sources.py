@@ -1,0 +1,40 @@
+"""The messages behind chunks. SQL has the last word: what it no longer serves is left out."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from sqlalchemy import and_, bindparam
+
+from memsvc.store.scope import Scope, select_own
+from memsvc.store.tables.conversations import messages, sessions
+
+
+class Source(NamedTuple):
+    id: int
+    public_id: str
+    session: str
+    seq: int
+    role: str
+    name: str | None
+    created_at: datetime
+    metadata: dict[str, Any] | None
+    text: str
+
+
+_SOURCES = (
+    select_own(
+        messages,
+        *(sessions.c.name if name == "session" else messages.c[name] for name in Source._fields),
+    )
+    .join(
+        sessions,
+        and_(sessions.c.user_id == messages.c.user_id, sessions.c.id == messages.c.session_id),
+    )
+    .where(messages.c.id.in_(bindparam("ids", expanding=True)))
+)
+
+
+def load_sources(scope: Scope, message_ids: Iterable[int]) -> dict[int, Source]:
+    rows = scope.run(_SOURCES, ids=list(set(message_ids))).all()
+    return {row[0]: Source._make(row) for row in rows}

@@ -1,0 +1,103 @@
+"""Turns text into the terms that keyword search matches, in any script."""
+
+import threading
+import unicodedata
+import zlib
+from collections.abc import Iterable
+
+import numpy as np
+import regex
+import Stemmer
+from numpy.typing import NDArray
+
+from memsvc.recall.wording import STOP_WORDS
+
+Hashes = NDArray[np.uint32]
+HASH_TYPE = np.dtype("<u4")
+
+_HAN_AND_KANA = r"\p{Han}\p{Hiragana}\p{Katakana}ー"
+_SOUTHEAST_ASIAN = r"\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_LETTER = rf"[[\p{{L}}\p{{M}}\p{{N}}]--[{_HAN_AND_KANA}{_SOUTHEAST_ASIAN}\p{{Hangul}}]]"
+_WORD = regex.compile(rf"(?=\p{{Alnum}}){_LETTER}++(?:'[a-z]++)?", regex.VERSION1)
+_UNSPACED = regex.compile(rf"([{_HAN_AND_KANA}]+)|(\p{{Hangul}}+)|([{_SOUTHEAST_ASIAN}]+)")
+_TOKEN = regex.compile(r"[\w']+")
+_HAN = regex.compile(r"\p{Han}")
+_CLUSTER = regex.compile(r"\P{M}\p{M}*")
+_LATIN_ACCENT = regex.compile(r"(?<=[a-z])[\u0300-\u036f]+")
+
+# A Japanese keyboard types the long-vowel mark where a hyphen is meant.
+_HYPHEN = regex.compile(r"(?<=[a-z0-9])[‐‑‒–−ー](?=[a-z0-9])")
+_COMPOUND = regex.compile(r"[a-z0-9]++(?:[-_./@:+]++[a-z0-9]++)*+")
+_SEPARATOR = regex.compile(r"[./@:+]")
+# An address, a name from code, a long number, or letters and digits mixed. Not a year or a price.
+_IDENTIFYING = regex.compile(r"[_@]|\d{5}|[a-z][-./:]?\d|\d{2}-\d{3}|\d{3}-\d{3}|\d\.\d+\.\d")
+_MIN_IDENTIFIER_LENGTH = 4
+
+_threads = threading.local()
+
+
+def fold(text: str) -> str:
+    """One spelling for full and half width, upper and lower case, and accented letters."""
+    if text.isascii():
+        return text.lower()
+    apart = unicodedata.normalize("NFKD", text.replace("’", "'")).casefold()
+    return _HYPHEN.sub("-", unicodedata.normalize("NFC", _LATIN_ACCENT.sub("", apart)))
+
+
+def find_terms(folded: str) -> list[str]:
+    """Stems of words, pairs of characters where words are not spaced, and whole identifiers."""
+    terms = _stem(find_words(folded))
+    for han_and_kana, hangul, clusters in _UNSPACED.findall(folded):
+        if han_and_kana:
+            # One kanji is often a word, and one kana seldom.
+            terms += _HAN.findall(han_and_kana) + _pairs(han_and_kana)
+        elif hangul:
+            # Particles follow the stem, which may be a single syllable.
+            terms += [hangul[0], *_pairs(hangul)]
+        else:
+            terms += _pairs(_CLUSTER.findall(clusters))
+    return terms + find_identifiers(folded)
+
+
+def find_words(folded: str) -> list[str]:
+    """The words of scripts that space them, without stop words."""
+    bare = (word.partition("'")[0] for word in _WORD.findall(folded) if word not in STOP_WORDS)
+    return [word for word in bare if word not in STOP_WORDS]
+
+
+def without_stop_words(folded: str) -> str:
+    return " ".join(word for word in _TOKEN.findall(folded) if word not in STOP_WORDS)
+
+
+def find_identifiers(folded: str) -> list[str]:
+    """Order numbers, addresses and the like. 090-1234-5678 and 09012345678 are the same one."""
+    if not _IDENTIFYING.search(folded):
+        return []
+    # The parts count too: an order number is still itself inside a URL.
+    forms = (
+        form
+        for compound in _COMPOUND.findall(folded)
+        if not compound.isalpha()
+        for form in dict.fromkeys([compound, *_SEPARATOR.split(compound)])
+    )
+    return [
+        "#" + form.replace("-", "")
+        for form in forms
+        if len(form) >= _MIN_IDENTIFIER_LENGTH and _IDENTIFYING.search(form)
+    ]
+
+
+def hash_terms(terms: Iterable[str]) -> Hashes:
+    return np.array([zlib.crc32(term.encode()) for term in terms], HASH_TYPE)
+
+
+def _pairs(units: str | list[str]) -> list[str]:
+    return [units[index] + units[index + 1] for index in range(len(units) - 1)]
+
+
+def _stem(words: list[str]) -> list[str]:
+    # A stemmer is not thread-safe, and its cache would keep erased words in memory.
+    if not hasattr(_threads, "stemmer"):
+        _threads.stemmer = Stemmer.Stemmer("english", 0)
+    stems: list[str] = _threads.stemmer.stemWords(words)
+    return stems

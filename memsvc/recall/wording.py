@@ -1,0 +1,76 @@
+"""What recall knows of English and Japanese wording. The patterns read folded text."""
+
+import re
+
+
+def _any_of(english: str, japanese: str) -> re.Pattern[str]:
+    # With ASCII boundaries, an English word is also found inside a Japanese sentence.
+    return re.compile(rf"\b(?:{english})\b|{japanese}", re.ASCII)
+
+
+STOP_WORDS = frozenset(
+    """
+    a about above after again all also am an and any are as at be because been before being below
+    between both but by can could did do does doing down during each few for from further had has
+    have having he her here hers herself him himself his how i if in into is it its itself just me
+    might more most my myself no nor not now of off on once only or other our ours ourselves out
+    over own same shall she should so some such than that the their theirs them themselves then
+    there these they this those through to too under until up very was we were what when where
+    which while who whom whose why will with would you your yours yourself yourselves
+    aren't can't couldn't didn't doesn't don't hadn't hasn't haven't isn't shouldn't wasn't
+    weren't won't wouldn't im ive dont
+    """.split()  # noqa: SIM905
+)
+
+ASKING = _any_of(
+    "(?:kind|type|sort)s? of|how (?:many|much|often)|mention(?:s|ed)?|sa(?:y|id)|tell|told"
+    "|talk(?:ed)? about|discuss(?:ed)?|remind me|remember|please|recently",
+    "あなた|わたし|私|僕|[言い]って(?:い?た|ました|なかった)?|言った|話して(?:い?た|くれた)?|話した"
+    "|覚えて(?:い?る|い?ます)?|教えて(?:くれた|ください)?|について|ん?だっけ|っけ|だった|でした"
+    "|ですか?|ました|ます|どんな|何|って",
+)
+"""How a question is put, as against what it is about."""
+
+FIRST_PERSON = _any_of("i|me|my|mine|we|our|im|ive", "私|わたし|僕|俺|自分|うちの")
+SECOND_PERSON = _any_of("you|your|yours|u", "あなた|そちら")
+
+ABOUT_THE_ASSISTANT = _any_of(
+    r"(?:did|had|were) you|your"
+    r"|you(?:'ve| have| had)? (?:\w+ly )?(?:\w{2,}[^e\W]ed|said|told|gave|wrote|made|sent|were)",
+    "あなた|(?:教え|勧め|すすめ|薦め|提案し|紹介し|説明し)て(?:くれた|もらった)",
+)
+"""A query that is after the assistant's words. A request ("can you...") is not."""
+ABOUT_THE_USER = _any_of("i|me|my|mine", "私|わたし|僕|俺|うちの")
+ABOUT_BOTH = _any_of(
+    "you and i|you or i|you and me|you or me|me or you",
+    "(?:私|僕)[とか]あなた|あなた[とか](?:私|僕)",
+)
+
+ASKS_WHEN = _any_of("^when|how long|(?:what|which) (?:date|day|month|year)", "いつ(?!も)")
+TELLS_WHEN = _any_of(
+    r"yesterday|today|tonight|tomorrow|ago|recently|just|since|20\d\d"
+    r"|(?:mon|tues|wednes|thurs|fri|satur|sun)day"
+    r"|(?:last|this|next) (?:morning|night|week|weekend|month|year|spring|summer|fall|winter)",
+    r"[昨今明]日|[先今来][週月]|[去昨今来]年|曜日|\d月",
+)
+
+PLEASANTRY = _any_of(
+    "thanks?|thx|ty|cheers|ok(?:ay)?|alright|all right|got it|i see|understood|great|cool|nice"
+    "|perfect|awesome|wonderful|excellent|good|fine|sounds|makes sense|helpful|helps?|helped|much"
+    "|(?:a )?lot|really|appreciated?|hi|hello|hey|bye|goodbye|see you|morning|afternoon|evening"
+    "|night|lol|(?:ha)+|wow|oh|ah|no problem|many|take care|have a \\w+ day",
+    "(?:どうも|本当に)?(?:ありがと|有難|有り難)う?|ございま(?:す|した)|どうも|了解|承知|[わ分]かりました"
+    "|[わ分]かった|なるほど|助かり|助かった|(?:いた)?しました|ました|ます|です[ねよ]?|こんにち[はわ]"
+    "|こんばんは|おはよう|おやすみ(?:なさい)?|さようなら|またね|よろしく(?:お願い(?:いた)?します)?"
+    "|お疲れ(?:様|さま)(?:でした)?|いいね|オッケー|そうなん|そう|谢谢|好的|你好|감사합니다|고마워요?|안녕하세요",
+)
+ASSENT = _any_of(
+    "yes|yeah|yep|sure|please|go ahead|do it", "はい|うん|ええ|ぜひ|お願い(?:いた)?(?:します)?"
+)
+
+POINTS_BACK = _any_of(
+    r"^(?:and|but|so|also|then|what about|how about)|it|its|that|this|those|these|they|them"
+    r"|their|he|him|his|she|her|there|ones?|same|else|more",
+    "[そあこ]れ|[そあこ]の|そこ|そっち|^(?:じゃあ|では|で、|あと)|他に|ほかに|もっと|詳しく|^[^の]{1,6}は\\?$",
+)
+"""A turn that leans on the turns before it."""

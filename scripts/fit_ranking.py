@@ -1,0 +1,153 @@
+"""Fits the weights of memsvc/recall/ranking.py, and judges them on histories left out of the fit.
+
+python -m scripts.fit_ranking RECALL_FOLDER [--data-dir FOLDER]
+"""
+
+import argparse
+import tempfile
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from memsvc.conversations.batches import Batch
+from memsvc.logs import configure_logging
+from memsvc.memory import Memory
+from memsvc.recall.filters import Filters
+from memsvc.recall.ranking import FITTED_WEIGHTS, WEIGHTS, Pool, best_of_each_message, find_signals
+from memsvc.recall.sources import load_sources
+from memsvc.settings import Settings
+from memsvc.store.scope import UserRef
+from scripts.benchmarks.histories import SETS, History, read_histories, sessions_of, share_found
+from scripts.benchmarks.reporting import note, print_table
+
+Array = NDArray[np.float64]
+
+K = 10
+RIDGE = 2e-4
+NEWTON_STEPS = 30
+
+
+@dataclass
+class Example:
+    history: History
+    question: dict[str, Any]
+    pool: Pool
+    public_ids: list[str]
+    signals: Array
+    """By chunk and fitted signal."""
+    fixed: Array
+    """What the weights that are set by hand add."""
+
+    def recall(self, weights: Array) -> float:
+        best = best_of_each_message(self.pool, self.signals @ weights + self.fixed, K)
+        return share_found(self.question, [self.public_ids[place] for place in best])
+
+    def slopes(self, weights: Array) -> tuple[Array, Array]:
+        """The gradient and curvature of the evidence's log loss under a softmax over the pool."""
+        scores = self.signals @ weights
+        odds = np.exp(scores - scores.max())
+        chances = odds / odds.sum()
+        expected = chances @ self.signals
+        evidence = set(self.question["evidence"])
+        gradient, share = np.zeros(len(weights)), 0.0
+        for public_id in evidence.intersection(self.public_ids):
+            # Labels name messages, so any chunk of one will do.
+            own = odds * np.equal(self.public_ids, public_id)
+            gradient += (expected - own @ self.signals / own.sum()) / len(evidence)
+            share += 1 / len(evidence)
+        centred = self.signals - expected
+        return gradient, share * (centred.T * chances) @ centred
+
+
+def fit(examples: Sequence[Example], weights: Array) -> Array:
+    """A set counts by the square root of its size, so that the largest does not decide alone."""
+    sizes = Counter(example.history["set"] for example in examples)
+    shares = np.array([sizes[example.history["set"]] ** -0.5 for example in examples])
+    shares /= shares.sum()
+    for _ in range(NEWTON_STEPS):
+        gradients, curvatures = zip(*(each.slopes(weights) for each in examples), strict=True)
+        gradient = shares @ np.array(gradients) + RIDGE * weights
+        curvature = np.tensordot(shares, np.array(curvatures), 1) + RIDGE * np.eye(len(weights))
+        step = np.linalg.solve(curvature, gradient)
+        distance = np.sqrt(gradient @ step)
+        weights = weights - step / (1 + distance)
+        if distance < 0.01:
+            break
+    return weights
+
+
+def store(memory: Memory, histories: Sequence[History]) -> None:
+    for history in histories:
+        for session, messages in sessions_of(history):
+            batch = Batch.model_validate({"messages": messages})
+            memory.conversations.add(UserRef("default", history["id"]), session, batch)
+    note(f"embedding {memory.vectors.backlog():,} chunks")
+    while memory.vectors.backlog():
+        memory.vectors.embedding.step()
+
+
+def ask(memory: Memory, history: History) -> Iterator[Example]:
+    user, now = UserRef("default", history["id"]), datetime.fromisoformat(history["now"])
+    for question in history["questions"]:
+        found = memory.recall.retrieval.retrieve(
+            user, question["query"], now=now, filters=Filters(), messages=K
+        )
+        assert found and found.pool
+        message_ids = found.pool.message_id.tolist()
+        with memory.database.reading(user) as scope:
+            sources = load_sources(scope, message_ids)
+        signals = find_signals(found.pool)
+        fitted = np.array([signals.pop(name) for name in FITTED_WEIGHTS], float).T
+        fixed = np.sum([WEIGHTS[name] * values for name, values in signals.items()], axis=0)
+        public_ids = [sources[message_id].public_id for message_id in message_ids]
+        yield Example(history, question, found.pool, public_ids, fitted, fixed)
+
+
+def report(examples: Sequence[Example], weights: Array) -> None:
+    shipped = np.array(list(FITTED_WEIGHTS.values()))
+    recalls = defaultdict(list)
+    for history in {example.history["id"] for example in examples}:
+        others = fit([each for each in examples if each.history["id"] != history], weights)
+        for each in examples:
+            if each.history["id"] == history:
+                recalls[each.history["set"]].append((each.recall(others), each.recall(shipped)))
+    print_table(
+        ["Set", "Questions", f"recall@{K}, each history left out", "With the shipped weights"],
+        [
+            [title, len(recalls[name]), *(100 * np.mean(recalls[name], axis=0)).tolist()]
+            for name, title in SETS.items()
+            if name in recalls
+        ],
+    )
+    print("FITTED_WEIGHTS = {")
+    for name, weight in zip(FITTED_WEIGHTS, weights, strict=True):
+        print(f'    "{name}": {weight:.2f},')
+    print("}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="holds the recall histories")
+    parser.add_argument("--data-dir", type=Path, help="keeps the vectors for the next run")
+    options = parser.parse_args()
+    configure_logging("warning")
+    histories = read_histories(options.folder)
+    with tempfile.TemporaryDirectory() as temporary:
+        settings = Settings(
+            data_dir=options.data_dir or Path(temporary), database_url=None, retention_days=None
+        )
+        with closing(Memory(settings)) as memory:
+            store(memory, histories)
+            examples = [example for history in histories for example in ask(memory, history)]
+    report(examples, fit(examples, np.zeros(len(FITTED_WEIGHTS))))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,78 @@
+from datetime import datetime
+
+import pytest
+
+from memsvc.recall.dates import find_periods
+from memsvc.recall.terms import fold
+
+# A Thursday in Tokyo, while it is still Wednesday in UTC.
+NOW = datetime.fromisoformat("2024-01-18T07:00+09:00")
+
+
+def periods(query):
+    found = find_periods(fold(query), NOW)
+    return [(f"{each.start:%Y-%m-%d}", (each.stop - each.start).days) for each in found]
+
+
+@pytest.mark.parametrize(
+    ("query", "start", "days"),
+    [
+        ("What did I eat last Tuesday?", "2024-01-16", 1),
+        ("last Thursday", "2024-01-11", 1),
+        ("my trip in March", "2023-03-01", 31),
+        ("What happened on 3 June, 2022?", "2022-06-03", 1),
+        ("on October 13th", "2023-10-13", 1),
+        ("on 09.01.2024", "2024-01-09", 1),
+        ("2023-05-04", "2023-05-04", 1),
+        ("in 2022", "2022-01-01", 365),
+        ("two weeks ago", "2024-01-01", 7),
+        ("yesterday", "2024-01-17", 1),
+        ("last weekend", "2024-01-14", 1),
+        ("先週話した本", "2024-01-08", 7),
+        ("８月１２日の夕食", "2023-08-12", 1),
+        ("八月十二日", "2023-08-12", 1),
+        ("1月18日", "2024-01-18", 1),
+        ("8/12の予定", "2023-08-12", 1),
+        ("三日前", "2024-01-15", 1),
+        ("おとといの昼", "2024-01-16", 1),
+        ("先週の金曜に", "2024-01-12", 1),
+        ("先週の月曜日", "2024-01-08", 1),
+        ("去年の1月", "2023-01-01", 31),
+        ("先月の15日", "2023-12-15", 1),
+        ("我昨天吃了什么", "2024-01-17", 1),
+        ("지난주에", "2024-01-08", 7),
+    ],
+)
+def test_a_date_is_read_from_now(query, start, days):
+    assert periods(query) == [(start, days)]
+
+
+def test_days_begin_at_the_offset_of_now():
+    [period] = find_periods("today", NOW)
+    assert period.start == datetime.fromisoformat("2024-01-17T15:00Z")
+
+
+def test_several_dates_are_all_found():
+    assert periods("in March 2023 or yesterday") == [("2023-03-01", 31), ("2024-01-17", 1)]
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "May I march on?",
+        "It cost 2000 yen",
+        "order 2023-1004",
+        "13月45日",
+        "2023-19-45",
+        "3ヶ月かかる",
+    ],
+)
+def test_what_only_looks_like_a_date_is_none(query):
+    assert periods(query) == []
+
+
+@pytest.mark.parametrize(
+    "query", ["999 years ago", "999年前", "February 30", "0月0日", "十十十年前"]
+)
+def test_impossible_dates_do_not_fail(query):
+    assert all(start >= "1900" for start, _ in periods(query))

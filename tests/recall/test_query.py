@@ -1,0 +1,96 @@
+from datetime import UTC, datetime
+
+import pytest
+
+from memsvc.recall.query import is_pleasantry, lead_in, read_query
+from memsvc.recall.spans import MAX_BYTES
+
+NOW = datetime(2024, 1, 18, tzinfo=UTC)
+
+
+@pytest.mark.parametrize(
+    ("text", "role"),
+    [
+        ("Where did I park?", "user"),
+        ("Can you recommend a film for me?", "user"),
+        ("Which hotel did you suggest for my trip?", "assistant"),
+        ("Remind me of the recipe you gave me", "assistant"),
+        ("私の誕生日はいつ？", "user"),
+        ("前に教えてくれたお店はどこ？", "assistant"),
+        ("それを言ったのは私とあなたのどっちだっけ？", None),
+        ("order status", None),
+    ],
+)
+def test_i_and_you_tell_whose_words_are_sought(text, role):
+    assert read_query(text, NOW, []).role == role
+
+
+def test_a_named_speaker_is_no_keyword():
+    query = read_query("What is Al's salary?", NOW, ["al", "sal"])
+    assert query.speakers == {"al"}
+    assert list(query.terms) == ["salari"]
+    assert read_query("田中さんの趣味", NOW, ["田中"]).speakers == {"田中"}
+
+
+def test_a_name_alone_is_still_searched_for():
+    assert list(read_query("Ken", NOW, ["ken"]).terms) == ["ken"]
+
+
+def test_a_long_paste_is_read_at_both_ends():
+    query = read_query("Regarding invoices: " + "ログ " * 100_000 + "why zebra?", NOW, [])
+    assert {"invoic", "zebra"} <= query.terms.keys()
+    assert len(query.text.encode()) <= MAX_BYTES + 1
+
+
+@pytest.mark.parametrize(
+    "turn",
+    [
+        "Thanks!",
+        "Thank you so much, that was really helpful.",
+        "ok, got it",
+        "Great, thanks for your help!",
+        "Good morning",
+        "👍",
+        "",
+        "ありがとうございます！",
+        "ありがとう、助かりました。",
+        "はい、わかりました",
+        "了解です",
+    ],
+)
+def test_pleasantries_ask_for_nothing(turn):
+    assert is_pleasantry(["It ships on Friday.", turn])
+
+
+@pytest.mark.parametrize(
+    "turn",
+    ["Thanks! And my address?", "Thanks, now the invoice", "猫", "うどん", "why", "それは？"],
+)
+def test_anything_more_is_no_pleasantry(turn):
+    assert not is_pleasantry([turn])
+
+
+def test_yes_to_an_offer_asks_for_what_was_offered():
+    turns = ["Shall I look up your last order?", "Yes please"]
+    assert not is_pleasantry(turns)
+    assert lead_in(turns) == turns[0]
+
+
+@pytest.mark.parametrize(
+    "turn", ["and that one?", "How much was it?", "Why?", "それは？", "それっていくらだった？"]
+)
+def test_a_follow_up_takes_the_turns_before_it(turn):
+    assert lead_in(["old", "my bike", "The red one?", turn]) == "my bike\nThe red one?"
+
+
+@pytest.mark.parametrize(
+    "turn",
+    [
+        "What is my blood type?",
+        "Is it true that my sister moved to Lisbon last year?",
+        "私の血液型は？",
+        "妹の誕生日はいつ？",
+    ],
+)
+def test_a_new_question_stands_alone(turn):
+    assert lead_in(["my bike", "The red one?", turn]) == ""

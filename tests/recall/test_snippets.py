@@ -1,0 +1,88 @@
+import pytest
+
+from memsvc import clock
+from memsvc.chat.tokens import estimate_text
+
+
+@pytest.fixture
+def recall(memory, user, settle, small_talk):
+    def snippets(*turns, k=1, budget_tokens=2_000, exclude=()):
+        settle()
+        return memory.recall.snippets(
+            user, turns, now=clock.now(), k=k, budget_tokens=budget_tokens, exclude=exclude
+        )
+
+    return snippets
+
+
+def texts(snippets):
+    return [snippet.text for snippet in snippets]
+
+
+def test_a_short_answer_comes_with_its_question(say, recall):
+    say("a", "こんにちは。", "キッチンは何色に塗りましたか？", "ベージュです。")
+    assert texts(recall("私のキッチンは何色？"))[-2:] == [
+        "キッチンは何色に塗りましたか？",
+        "ベージュです。",
+    ]
+
+
+def test_a_question_asked_again_brings_its_old_answer_and_not_itself(say, recall):
+    say("a", "How long do I boil an egg?", "Seven minutes. " + "Then cool it in water. " * 30)
+    [answer] = recall("How long do I boil an egg?")
+    assert answer.text.startswith("Seven minutes.")
+
+
+def test_a_correction_reads_as_later_even_if_it_was_stored_first(say, recall):
+    say("b", "I have moved: my address is now 9 Elm Road.", created_at="2023-06-01T00:00Z")
+    say("a", "My address is 4 Oak Lane.", created_at="2023-03-01T00:00Z")
+    assert [each.session for each in recall("What is my address?", k=2)] == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("turns", "expected"),
+    [
+        (["Let's talk about my bicycle.", "Sure.", "How much was it?"], "bicycle"),
+        (["Let's talk about my piano.", "Sure.", "How much was it?"], "piano"),
+        (["ピアノの話をしましょう。", "いいですよ。", "それはいくらだった？"], "piano"),
+        (["Let's talk about my piano.", "Sure.", "How much was my bicycle?"], "bicycle"),
+        (["Let's talk about my piano.", "Sure.", "And the bicycle?"], "bicycle"),
+    ],
+)
+def test_a_follow_up_is_read_with_the_turns_before_it(say, recall, turns, expected):
+    say("a", "I paid 300 euros for my bicycle.")
+    say("b", "I paid 900 euros for my piano.")
+    assert expected in recall(*turns)[-1].text
+
+
+def test_thanks_brings_nothing(recall):
+    assert recall("Will it rain?", "Yes, all week.", "Thanks!", k=None) == []
+
+
+def test_repeats_and_excluded_messages_are_left_out(say, recall):
+    for number in range(4):
+        say(f"s{number}", "I am allergic to peanuts.")
+    say("x", "I am allergic to cats as well.")
+    found = recall("What am I allergic to?", k=2)
+    assert texts(found) == ["I am allergic to peanuts.", "I am allergic to cats as well."]
+    rest = recall("What am I allergic to?", k=None, exclude={found[1].message_id})
+    assert found[1].text not in texts(rest)
+
+
+def test_a_snippet_is_the_matching_stretch_of_a_long_message(say, recall):
+    text = "Rotate the tyres and check the brakes. " * 60 + "The garage's door code is zebra."
+    say("car", text)
+    [snippet] = recall("garage door code")
+    assert snippet.text == text[snippet.start : snippet.stop]
+    assert snippet.start > 0
+    assert snippet.text.endswith("zebra.")
+
+
+def test_without_k_the_budget_decides(say, recall):
+    say("a", *(f"Tea number {number} was a smoky one." for number in range(30)))
+    counts = []
+    for budget in (5, 100, 300):
+        found = recall("smoky tea", k=None, budget_tokens=budget)
+        assert sum(estimate_text(f"{each.speaker}: {each.text}") for each in found) <= budget
+        counts.append(len(found))
+    assert 0 == counts[0] < counts[1] < counts[2]

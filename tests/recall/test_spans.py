@@ -1,0 +1,34 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from memsvc.recall.spans import MAX_BYTES, first_sentences, last_question, split
+
+PIECES = st.sampled_from(["word ", "x" * 300, ". ", "\n\n", "日本語の文。", "😀" * 90, " " * 700])
+
+
+@given(st.lists(PIECES, max_size=40).map("".join) | st.text())
+def test_spans_are_short_and_lose_only_white_space(text):
+    spans = split(text)
+    pieces = [text[start:stop] for start, stop in spans]
+    assert "".join("".join(pieces).split()) == "".join(text.split())
+    assert all(0 < len(piece.encode()) <= MAX_BYTES for piece in pieces)
+    assert spans == sorted(spans)
+
+
+def test_cuts_fall_between_sentences_in_english_and_japanese():
+    for sentence in ("The parcel left the depot on time. ", "荷物は予定どおりに発送されました。"):
+        text = sentence * 100
+        assert all(text[stop - 1] in ".。" for _, stop in split(text))
+
+
+def test_a_cut_does_not_go_through_an_identifier():
+    for padding in range(MAX_BYTES // 3 - 5, MAX_BYTES // 3 + 1):
+        text = "あ" * padding + "ZX-90417" + "い" * 50
+        assert any("ZX-90417" in text[start:stop] for start, stop in split(text))
+
+
+def test_a_neighbour_is_trimmed_to_whole_sentences():
+    text = "That took a long time to finish. Which colour did you pick? Tell me later."
+    assert text[slice(*last_question(text, 30))] == "Which colour did you pick?"
+    assert text[slice(*first_sentences(text, 5))] == "That took a long time to finish."
+    assert last_question("No question here.", 30) is None
