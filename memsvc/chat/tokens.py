@@ -7,6 +7,7 @@ Each character, pair and triple of characters has a cost, and a text costs their
 import base64
 import io
 import math
+import unicodedata
 from functools import cache
 from pathlib import Path
 
@@ -41,6 +42,8 @@ _SHIFT = np.uint32(32 - HASH_BITS)
 def estimate_text(text: str) -> int:
     if not text:
         return 0
+    # The tokenizer composes accents and their letters first.
+    text = unicodedata.normalize("NFC", text)
     singles, runs = _costs()
     units = 0
     for start in range(0, len(text), _STRIDE):

@@ -12,7 +12,7 @@ from memsvc.facts.ledger import REACH, Entry, Ledger
 from memsvc.facts.literals import find_literals
 from memsvc.facts.marks import Marks, mark
 from memsvc.facts.prose import SENTENCE_CHARACTERS, split, unquoted
-from memsvc.facts.rules import SCORES, Finding, Kind, find_facts
+from memsvc.facts.rules import SCORES, Finding, Kind, find_facts, gives_an_order
 from memsvc.facts.terms import plain
 from memsvc.store.messages import StoredMessage
 from memsvc.store.scope import Scope, select_own
@@ -95,7 +95,7 @@ def _bears_out(message: StoredMessage, kind: Kind, value: str) -> bool:
     spans = [span for span in split(text) if span.start < end and start < span.end]
     if kind == "code" and spans and all(span.voice == "code" for span in spans):
         return True
-    if kind == "value" and not cues.CONSTRAINT.search(text[start:end].lower()):
+    if kind == "value" and not gives_an_order(text[start:end]):
         return True
     return bool(spans) and all(
         span.voice == "own"

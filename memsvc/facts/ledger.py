@@ -21,7 +21,8 @@ _JUST_SAID_MESSAGES = 4
 _DROPPED = re.compile(
     r"(?:instead of|rather than|, not|switch\w* from|replace|drop|forget|scrap) ([\w .+#-]{2,40}?)"
     r"(?= (?:to|for|with|and|as)\b|[,;!]|\.(?: |$)|$)"
-    r"|([^\s、。はをで]{2,20}) ?(?:では?なく|じゃなく|[はを]やめ|の代わり|から(?=.{1,30}に(?:変更|切り替)))"
+    r"|([^\s、。はをで]{2,20}) ?"
+    r"(?:では?なく|じゃなく|[はを]やめ|の代わり|から(?=.{1,30}に(?:変更|切り替)))"
 )
 _PURPOSE = re.compile(r"\b(?:for|as) ((?:[\w-]+ ?){1,3})|([^\s、。]{2,20}?)(?<!で)は")
 
@@ -75,7 +76,7 @@ class Ledger:
         cued = bool(cues.CORRECTION.search(lower))
         if not cued and not cues.SINGULAR.search(lower):
             return []
-        if cues.QUESTION.search(lower) and not cues.RETRACTION.search(lower):
+        if cues.is_question(lower) and not cues.RETRACTION.search(lower):
             return []
         found: dict[str, Entry] = {}
         taken: set[str] = set()

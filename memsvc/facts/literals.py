@@ -9,7 +9,7 @@ _MONTH = (
 )
 _DAY = r"[0-3]?\d(?:st|nd|rd|th)?\b"
 _YEAR = r"(?:,? (?:19|20)\d\d\b)"
-_NUMBER = r"\d{1,15}(?:[,.]\d{1,6}){0,5}"
+_NUMBER = r"\d{1,15}+(?:[,.']\d{1,6}+){0,5}+"
 _KANJI = "[〇一二三四五六七八九十百千万億]"
 _NUMBER_JA = rf"(?:(?:{_NUMBER}|{_KANJI}){{1,8}}+)"
 _SPELLED = (
@@ -18,88 +18,101 @@ _SPELLED = (
 )
 _SCALE = r"(?: ?(?:[kKmM]|bn|million|billion|thousand)\b|[万億])?"
 _CURRENCY = "(?:USD|EUR|GBP|JPY|CAD|AUD|CHF|CNY|INR|KRW|SGD|HKD|NZD|SEK|BRL|MXN)"
-_MONEY_WORD = r"(?i:dollars?|euros?|yen|bucks|rupees|yuan|francs|cents|quid|pounds sterling)"
+_MONEY = r"(?i:dollars?|euros?|yen|rupees|yuan|francs|pesos|cents|pounds)\b"
 _UNIT = (
-    r"(?:%|°[CF]?|(?i:percent|[kmgt]i?b|[mg]bps|[mg]hz|kwh?|mah|[km]?g|[kcm]?m|ml|lbs?|oz|ms|px|v|w"
-    r"|pounds|inch(?:es)?|feet|miles|lit(?:er|re)s|degrees|(?:second|minute|hour|day|night|week"
-    r"|month|year|word|character|line|page|unit|item|seat|guest|user|request|token|attendee"
-    r"|room|ticket|piece|licen[sc]e|adult|passenger|replica)s?|people|copies|retries)\b)"
+    r"(?:%|°[CF]?|(?i:percent|[kmgt]i?b|[mg]bps|[mg]hz|kwh?|mah|(?:[km]|mc)?g|[kcm]?m|ml|lbs?|oz"
+    r"|ms|px|v|w|k|inch(?:es)?|feet|ft|(?:sq|square) \w+|(?:lit|met)(?:er|re)s|million|grand|(?:word"
+    r"|character|line|page|unit|item|seat|guest|user|request|token|attendee|room|ticket|piece"
+    r"|licen[sc]e|adult|passenger|replica|employee|night|worker|node)s?|people|copies|retries)\b)"
 )
-_UNIT_JA = (
-    "(?:パーセント|キロ|グラム|センチ|ミリ|メートル|文字|ページ|時間|週間|日間|[かヶカ]月|営業日"
-    "|[個台名人件枚本冊部泊室席箱秒分字行回度℃歳])"
-)
-_EDGE = r"(?<![A-Za-z0-9_])"
+_UNIT_JA = "(?:パーセント|キロ|グラム|センチ|ミリ|メートル|文字|ページ|営業日|号室|[台名件部泊室席箱字℃万億])"
+_SPAN = r"(?i:(?:second|minute|hour|day|week|month|year)s?)\b|時間|週間|日間|[かヶカ]月|[個人枚本冊秒分行回度歳]"
 
 # Where two could match at one place, the earlier wins.
 _PATTERNS = {
-    "link": r"https?://[!#-&(-;=?-~]{3,300}(?<![.,;:!?)])",
-    "email": r"(?<![.+-])[\w.+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63}){1,5}",
-    "date": (
-        r"(?:19|20)\d\d[-/.][01]?\d[-/.][0-3]?\d(?![\d-])(?:T[\d:]{5,8}Z?)?"
-        r"|[0-3]?\d[-/.][0-3]?\d[-/.](?:19|20)\d\d\b|[0-3]?\d/[0-3]?\d/\d\d\b"
-        rf"|{_MONTH} (?:the )?{_DAY}{_YEAR}?|{_DAY} (?:of )?{_MONTH}{_YEAR}?"
-        rf"|(?:(?:令和|平成)?{_NUMBER_JA}年 ?)?{_NUMBER_JA}月 ?(?:{_NUMBER_JA}日|末)"
-    ),
-    "amount": (
-        rf"(?:[A-Z]{{0,2}}[$€£¥₹₩]|{_CURRENCY}) ?{_NUMBER}{_SCALE}"
-        rf"|{_NUMBER}{_SCALE} ?(?:{_CURRENCY}\b|{_MONEY_WORD}\b|[€$])|{_SPELLED}{_MONEY_WORD}"
-        rf"|{_NUMBER_JA} ?(?:円|ドル|ユーロ|ウォン)"
-    ),
-    "phone": (
-        r"\+\d{1,3}[ -]?\(?\d{1,4}\)?(?:[ -]?\d{2,4}){2,4}\b|\(\d{2,4}\) ?\d{3,4}-\d{4}\b"
-        r"|\d{2,4}-\d{2,4}-\d{4}(?![\w-])"
-    ),
-    "time": (
-        r"[012]?\d(?::[0-5]\d)? ?(?i:[ap]m\b|[ap]\.m\.)|[012]?\d:[0-5]\d\b"
-        r"|[012]?\d時(?!間)(?:半|[0-5]?\d分)?"
-    ),
-    "day": (
-        rf"(?i:(?:mon|tues|wednes|thurs|fri|satur|sun)day\b)|[月火水木金土日]曜|{_MONTH}{_YEAR}"
-        r"|(?<=the )[0-3]?\d(?:st|nd|rd|th)\b|[01]?\d/[0-3]?\d(?![\d/])|Q[1-4]\b(?!-)"
-        r"|(?:\d{4}年)?[01]?\d月|[0-3]?\d日(?![間目中])"
-    ),
-    "quantity": rf"{_NUMBER}[ -]?{_UNIT}(?!-)|{_NUMBER}[万千]? ?{_UNIT_JA}|{_NUMBER} ?(?:[kK]\b|[万億])",
-    "version": r"v\d{1,4}(?:\.\d{1,4}){1,3}\b|\d{1,4}(?:\.\d{1,4}){2,3}\b(?::\d{2,5})?",
-    "path": (
-        r"(?<![/:.])(?:~|\.{1,2})?(?:/[\w.-]{1,60}){2,12}(?<!\.)|[A-Z]:\\[!-~]{2,200}"
-        r"|(?:s3|gs|postgres(?:ql)?|redis|ssh)://[!-~]{3,200}"
-    ),
-    "id": (
-        r"#\d{3,20}\b|〒 ?\d{3}-\d{4}|\d{3,6}(?:[- ]\d{4,8}){1,4}\b(?<!\b(?:19|20)\d\d-(?:19|20)\d\d)"
-        r"|(?=[\w-]{0,80}\d)(?=[\w-]{0,80}[A-Za-z])(?!\d{1,4}(?:-?[a-z]{1,12}){1,3}(?![\w-]))"
-        r"[A-Za-z0-9]{1,80}+(?:[-_./][A-Za-z0-9]{1,64}+){0,12}"
-        r"|\d{5,30}\b"
-    ),
-    "model": r"(?:[A-Z][A-Za-z]{1,15}|i[A-Z][a-z]{1,8}) \d{1,4}(?:\.\d{1,3})?(?![\w%:/,-]?\w)",
-    "number": _NUMBER,
+    "link": [r"https?://[!#-&(-;=?-~]{3,300}(?<![.,;:!?)])"],
+    "email": [r"(?<![.+-])[\w.+-]{1,64}+@[\w-]{1,63}(?:\.[\w-]{1,63}){1,5}"],
+    "date": [
+        r"(?:19|20)\d\d[-/.][01]?\d[-/.][0-3]?\d(?![\d-])(?:T[\d:]{5,8}Z?)?",
+        r"[0-3]?\d[-/.][0-3]?\d[-/.](?:19|20)\d\d\b|[0-3]?\d/[0-3]?\d/\d\d\b",
+        rf"{_MONTH} (?:the )?{_DAY}{_YEAR}?|{_DAY} (?:of )?{_MONTH}{_YEAR}?",
+        rf"(?:(?:令和|平成)?{_NUMBER_JA}年 ?)?{_NUMBER_JA}月 ?(?:{_NUMBER_JA}日|末)",
+    ],
+    "amount": [
+        rf"(?:[A-Z]{{0,2}}[$€£¥₹₩]|{_CURRENCY}) ?{_NUMBER}{_SCALE}",
+        rf"{_NUMBER}{_SCALE} ?(?:{_CURRENCY}\b|{_MONEY}|[€$])|{_SPELLED}{_MONEY}",
+        rf"{_NUMBER_JA} ?(?:円|ドル|ユーロ|ウォン)",
+    ],
+    "phone": [
+        r"\+\d{1,3}[ -]?\(?\d{1,4}\)?(?:[ -]?\d{2,4}){2,4}\b|\(\d{2,4}\) ?\d{3,4}-\d{4}\b",
+        r"\d{2,4}-\d{2,4}-\d{4}(?![\w-])",
+    ],
+    "time": [
+        r"[012]?\d(?::[0-5]\d)? ?(?i:[ap]m\b|[ap]\.m\.)|[012]?\d:[0-5]\d\b",
+        r"[012]?\d時(?!間)(?:半|[0-5]?\d分)?",
+    ],
+    "day": [
+        rf"{_MONTH}{_YEAR}|(?<=the )[0-3]?\d(?:st|nd|rd|th)\b(?! (?!of|at|and|is)[a-z])",
+        r"(?!24/7)[0-3]?\d/[0-3]?\d(?![\d/])|Q[1-4]\b(?!-)|\d{4}年[01]?\d月",
+        r"(?<=[来今毎]月)の?[0-3]?\d日",
+    ],
+    "weekday": [
+        r"(?i:(?:mon|tues|wednes|thurs|fri|satur|sun)day\b)|[月火水木金土日]曜",
+        rf"{_MONTH}(?<!May)|[01]?\d月|[0-3]?\d日(?![間目中])",
+    ],
+    "street": [
+        r"\d{1,5}[A-Z]? (?:[A-Z]\w+ ){1,3}(?:St(?:reet)?|R(?:oa)?d|Ave(?:nue)?|Lane|Drive|Way|Blvd)\b",
+        r"\d{1,2}丁目[\d番地号-]{0,12}",
+    ],
+    "quantity": [rf"{_NUMBER}[ -]?{_UNIT}(?!-)|{_NUMBER} ?{_UNIT_JA}"],
+    "span": [rf"{_NUMBER}[ -]?(?:{_SPAN})"],
+    "version": [r"v\d{1,4}(?:\.\d{1,4}){1,3}\b|\d{1,4}(?:\.\d{1,4}){2,3}\b(?::\d{2,5})?"],
+    "path": [
+        r"(?<![/:.])(?:~|\.{1,2})?(?:/[\w.-]{1,60}){2,12}(?<!\.)|[A-Z]:\\[!-~]{2,200}",
+        r"[a-z][a-z\d]{1,12}://[!-~]{3,200}",
+        r"[\w-]{2,40}+(?:[./][\w-]{1,40}){0,6}\.(?:com|org|net|io|jp|dev|internal|local|py|ts|js|json"
+        r"|ya?ml|toml|csv|xlsx|pdf|sql|sh)\b",
+    ],
+    "id": [
+        r"#\d{3,20}\b|〒 ?\d{3}-\d{4}|\d{1,4}-\d{1,4}-\d{1,4}\b",
+        r"\d{3,6}(?:[- ]\d{4,8}){1,4}\b(?<!\b(?:19|20)\d\d-(?:19|20)\d\d)",
+        # Letters and digits together, but not 1990s, 3rd or 5-year-old.
+        r"(?=[\w/-]{0,80}\d)(?=[\w-]{0,80}[A-Za-z])(?!\d{1,4}(?:-?[a-z]{1,12}+){1,3}(?![\w-]))"
+        r"[A-Za-z0-9]{1,80}+(?:[-_./][A-Za-z0-9]{1,64}+){0,12}",
+        r"\d{5,30}\b",
+    ],
+    "number": [_NUMBER],
 }
 _LITERAL = re.compile(
-    rf"(?:{_EDGE}|(?=[$€£¥〒]))(?=[!-~€£¥₹₩〒令平月火水木金土日]|{_KANJI})(?:"
-    + "|".join(f"(?P<{name}>{pattern})" for name, pattern in _PATTERNS.items() if name != "model")
+    rf"(?:(?<!\w)|(?=[$€£¥〒]))(?=[!-~€£¥₹₩〒令平の月火水木金土日]|{_KANJI})(?:"
+    + "|".join(f"(?P<{name}>{'|'.join(patterns)})" for name, patterns in _PATTERNS.items())
     + ")",
     re.ASCII,
 )
-_MODEL = re.compile(_EDGE + _PATTERNS["model"], re.ASCII)
-_HINT = re.compile(rf"[\d@/\\]|day\b|曜|{_KANJI}[円月ド]|dollar|euro|yen|bucks")
+_HINT = re.compile(rf"[\d@/\\]|\w\.\w|day\b|曜|{_KANJI}[円月ド]|{_MONEY}|ber\b|uary|April|Ju|Aug|March")
+# A name before a number, as in "LaserJet 4250", but not a sentence's first word.
+_MAKE = re.compile(r"(?:(?<=[^\s.!?] )[A-Z]|(?<=[^ -~])[A-Z]|\b[A-Za-z][a-z]*[A-Z])[A-Za-z]+ $", re.A)
+_FIGURE = re.compile(r"(?!(?:19|20)\d\d$)(?:\d{3}|\d+[.,]\d)")
+_SHORT_ID = re.compile(r"[^#].{0,3}|[A-Za-z][a-z]+-\d{1,2}|.*(?:\d0s|-old)")
 
 _LABEL = (
     r"(?i:\b(?:id|number|no\.|code|reference|ref|pin|password|passcode|serial|sku|model|locator"
     r"|username|handle|codename|code name|hostname|host|server|bucket|branch|cluster|key|plate"
-    r"|coupon|voucher|confirmation|repo|database|table|namespace|domain|address)\b)"
+    r"|coupon|voucher|confirmation|repo|database|table|namespace|domain|network|passphrase)(?!\w))"
     r"|番号|コード|ID|型番|品番|パスワード|合言葉|ユーザー名|コードネーム|ホスト名|ブランチ名?"
 )
+_IS = r"(?:'s| is| was)(?: now| actually| called| named)?| ?[:=#]| ?[はが]、?"
 _NAMED = re.compile(
-    rf"(?:{_LABEL})(?: name)?(?:(?: is(?: now| called| named)?| ?[:=]| ?は、?|) ?[\"「']?"
+    rf"(?:{_LABEL})(?: name)?(?:(?:{_IS})? ?[\"「']?"
     r"(?P<shaped>[A-Z]{4,20}(?:-[A-Z]{1,20}){0,4}\b|[A-Za-z]{1,30}(?:[-_./][A-Za-z]{1,30}){1,6})"
-    r"|(?: is(?: now| called| named)? | ?[:=] ?| ?は、? ?)"
+    rf"|(?:{_IS}) ?"
     r"(?P<word>[A-Z][A-Za-z]{2,30}|\"[^\"]{2,40}\"|「[^」]{2,40}」|[ァ-ー]{3,20}(?=です)))",
     re.ASCII,
 )
 _NUMBERED = re.compile(
-    rf"(?:{_LABEL}|(?i:\b(?:order|ticket|invoice|account|case|room|port|gate|flight|seat|unit"
-    r"|version|build|issue|pr|extension|ext|suite|locker|policy|booking|zip|postcode|member)\b)"
-    r"|ポート|内線|口座|バージョン|チケット)(?: is| was| ?[:=#]| ?[はが]、?)? ?(?:now |actually )?$",
+    rf"(?:{_LABEL}|(?i:\b(?:order|ticket|invoice|account|case|room|port|gate|flight|seat|unit|apt"
+    r"|apartment|version|build|issue|pr|extension|ext|suite|locker|policy|booking|zip|member)\b)"
+    rf"|ポート|内線|口座|バージョン|チケット)(?:{_IS})? ?$",
     re.ASCII,
 )
 _NOISE = re.compile(r"[\s,]|(?<=\d)(?:st|nd|rd|th)\b")
@@ -115,19 +128,7 @@ class Literal(NamedTuple):
 
 def find_literals(sentence: str) -> list[Literal]:
     """In order of appearance. `sentence` is `plain`."""
-    spans = []
-    if _HINT.search(sentence):
-        models = {match.end(): match.start() for match in _MODEL.finditer(sentence)}
-        for match in _LITERAL.finditer(sentence):
-            type_, (start, end) = str(match.lastgroup), match.span()
-            if type_ == "number" and _NUMBERED.search(sentence, max(0, start - 30), start):
-                type_ = "id"
-            elif type_ == "number" and end in models:
-                type_, start = "model", models[end]
-            elif type_ == "id" and end - start < 5 and match[0][0] != "#":
-                # As short as PS5 or mp3, it is an id only where it is called one.
-                type_ = "id" if _NUMBERED.search(sentence, max(0, start - 30), start) else "model"
-            spans.append((start, end, type_))
+    spans = [*map(_typed, _LITERAL.finditer(sentence))] if _HINT.search(sentence) else []
     for match in _NAMED.finditer(sentence):
         start, end = match.span(str(match.lastgroup))
         if not any(start < other_end and other < end for other, other_end, _ in spans):
@@ -136,3 +137,20 @@ def find_literals(sentence: str) -> list[Literal]:
         Literal(type_, start, end, _NOISE.sub("", sentence[start:end].lower()))
         for start, end, type_ in sorted(spans)
     ]
+
+
+def _typed(match: re.Match[str]) -> tuple[int, int, str]:
+    """A bare number, or a code as short as PS5, is known by the words before it."""
+    start, end = match.span()
+    type_ = str(match.lastgroup)
+    if type_ == "number" or (type_ == "id" and _SHORT_ID.fullmatch(match[0])):
+        before = (match.string, max(0, start - 30), start)
+        if _NUMBERED.search(*before):
+            return start, end, "id"
+        if type_ == "id":
+            return start, end, "number" if match[0].islower() else "model"
+        if _MAKE.search(*before):
+            return start, end, "model"
+        if _FIGURE.match(match[0]):
+            return start, end, "figure"
+    return start, end, type_

@@ -8,7 +8,11 @@ from memsvc.facts.literals import Literal
 from memsvc.facts.terms import plain, terms
 
 # A value can be corrected only by one of its own family.
-_FAMILIES = {"day": "date", "model": "id", "phone": "id", "version": "id", "number": "quantity"}
+_FAMILIES = {
+    **dict.fromkeys(("day", "weekday"), "date"),
+    **dict.fromkeys(("model", "phone", "version"), "id"),
+    **dict.fromkeys(("quantity", "span", "figure"), "number"),
+}
 _CLAUSE_BREAK = re.compile(r"[,;。、!?\n—(]|\.\s| - | and | but | because | since | so ")
 # Words that say how a value changed, or what type it has, and not what it belongs to.
 _INCIDENTAL = re.compile(

@@ -1,20 +1,22 @@
 """Decides, without a model, which sentences of a message are pinned."""
 
 import re
+import typing
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal as OneOf
 
-from memsvc.facts import cues
+from memsvc.facts import constraints, cues, decisions
+from memsvc.facts.code import end_of_source, has_code
 from memsvc.facts.literals import Literal, find_literals
 from memsvc.facts.prose import SENTENCE_CHARACTERS, Span, split, unquoted
 from memsvc.facts.terms import keywords, plain
 
-Kind = OneOf["value", "constraint", "decision", "code"]
+Kind = typing.Literal["value", "constraint", "decision", "code"]
 
 # What is kept first when the block overflows.
 SCORES: dict[Kind, int] = {"constraint": 90, "decision": 80, "value": 70, "code": 70}
 _LABELLED_BONUS = 10
+_DOUBT_PENALTY = 20
 _ASSISTANT_PENALTY = 30
 _PASTED_SCORE = 20
 
@@ -22,19 +24,17 @@ _MOST_FINDINGS = {"user": 100, "assistant": 8}
 _MOST_PASTED = 5
 _CODE_CHARACTERS = {"user": 4_000, "assistant": 1_200}
 _LIST_CHARACTERS = 1_200
-_REPLY_CHARACTERS_READ = 20_000
+_LOOSE_CHARACTERS = 200
+_CHARACTERS_READ = {"user": 1_000_000, "assistant": 20_000}
 
 _EXACT = frozenset({"id", "email", "phone", "amount", "date", "version", "path", "link"})
-_INLINE_CODE = re.compile(r"`[^`\n]{2,300}`")
+_MEASURED = frozenset({"quantity", "model", "day", "figure", "street"})
 _ITEM = re.compile(r"\s*(?:[-*•・]|\d{1,2}[.)、])")
-_EMPHASIS = re.compile(
-    r"\b(?:remember|note|important|record|keep in mind)\b|覚えて|メモ|重要|控えて"
-)
-_PRONOUN = re.compile(r"(?:please )?(?:\S+ ){0,4}(?:it|that|them|this one)\b|それ|これは|そこ")
-_PRODUCT = re.compile(r"[A-Za-z]{2}.*\d{3}|\d{3}.*[A-Z]|[a-z][A-Z].* \d")
+_PRONOUN = re.compile(r"(?:\S+ ){0,4}(?:it|that|them|this one)\b|それ|これは|そこ")
+_TIME_OF_DAY = re.compile(r"(?:day|曜日?)\W{0,2}(?:at |の)?\d")
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Finding:
     value: str
     """Verbatim."""
@@ -43,44 +43,47 @@ class Finding:
     literals: list[Literal]
     tentative: bool = False
     """Worth pinning only if it turns out to correct an earlier fact."""
-    may_correct: bool = True
+    may_correct: bool = False
 
 
 def find_facts(role: str, words: str) -> list[Finding]:
     """What `words`, which a user or an assistant wrote, lays down."""
     if role not in _MOST_FINDINGS:
         return []
-    if role == "assistant":
-        words = words[:_REPLY_CHARACTERS_READ]
-    kept = list(_findings(role, words))
-    if len(kept) > _MOST_FINDINGS[role]:
-        best = sorted(kept, key=lambda finding: -finding.score)[: _MOST_FINDINGS[role]]
-        kept = [finding for finding in kept if any(finding is each for each in best)]
-    return kept
+    found = list(_findings(role, words[: _CHARACTERS_READ[role]]))
+    best = set(sorted(found, key=lambda finding: -finding.score)[: _MOST_FINDINGS[role]])
+    return [finding for finding in found if finding in best]
+
+
+def gives_an_order(sentence: str) -> bool:
+    lower = sentence.lower()
+    return bool(constraints.FIRM.search(lower) or constraints.LOOSE.search(lower))
 
 
 def _findings(role: str, words: str) -> Iterator[Finding]:
     text = plain(words)
-    penalty = _ASSISTANT_PENALTY if role == "assistant" else 0
-    judge = _judge_assistant if role == "assistant" else _judge_user
+    is_user = role == "user"
+    penalty = 0 if is_user else _ASSISTANT_PENALTY
     pasted = done = 0
     previous: Span | None = None
-    for span in split(text, may_paste=role == "user"):
+    for span in split(text, may_paste=is_user):
         start, end, voice = span
         if start < done:
             continue
+        if is_user and (source_end := end_of_source(text, start, _CODE_CHARACTERS[role])):
+            end, voice = (end if voice == "code" else source_end), "code"
         sentence = text[start:end]
         if voice == "code":
-            if 0 < len(sentence) <= _CODE_CHARACTERS[role] and sentence.strip():
+            done = end
+            if 0 < len(sentence) <= _CODE_CHARACTERS[role]:
                 score = SCORES["code"] - penalty - len(sentence) // 200
-                yield Finding(words[start:end], "code", score, [], may_correct=False)
+                yield Finding(words[start:end], "code", score, [])
         elif voice == "pasted":
-            if role == "user" and pasted < _MOST_PASTED and (literals := _pasted_values(sentence)):
+            if is_user and pasted < _MOST_PASTED and (literals := _pasted_values(sentence)):
                 pasted += 1
-                value = words[start:end]
-                yield Finding(value, "value", _PASTED_SCORE, literals, may_correct=False)
-        elif finding := judge(sentence):
-            if finding.kind != "value" and sentence.endswith(":"):
+                yield Finding(words[start:end], "value", _PASTED_SCORE, literals)
+        elif finding := _judge_user(sentence) if is_user else _judge_assistant(sentence):
+            if is_user and finding.kind != "value" and sentence.endswith(":"):
                 end = _end_of_list(text, end)
             if previous and previous.start >= done and _leans_on(text, previous, span):
                 start = previous.start
@@ -88,78 +91,79 @@ def _findings(role: str, words: str) -> Iterator[Finding]:
                 finding.literals = find_literals(text[start:end])
             finding.value = words[start:end]
             finding.score -= penalty
-            finding.may_correct = role == "user"
+            finding.may_correct = is_user
             done = end
             yield finding
         previous = span if voice == "own" else None
 
 
 def _judge_user(sentence: str) -> Finding | None:
-    lower = unquoted(sentence).lower()
+    own = unquoted(sentence)
+    lower = own.lower()
     literals = find_literals(sentence)
-    kind: Kind
-    if cues.CONSTRAINT.search(lower) and _is_asserted(lower):
-        kind = "constraint"
-    elif _is_decision(lower):
-        kind = "decision"
-    elif cues.COMMAND.search(sentence) or _INLINE_CODE.search(sentence):
-        kind = "code"
-    elif not literals or (cues.CONSTRAINT.search(sentence.lower()) and cues.REPORTED.search(lower)):
+    asserted = not cues.is_question(lower)
+    if asserted and (laid_down := _laid_down(lower)):
+        kind, score = laid_down
+        return Finding(sentence, kind, score + _LABELLED_BONUS * bool(literals), literals)
+    if has_code(sentence):
+        return Finding(sentence, "code", SCORES["code"], literals)
+    # Someone else's order is not to slip in on the strength of a value that it holds.
+    if not literals or (cues.REPORTED.search(lower) and constraints.FIRM.search(sentence.lower())):
         return None
+    types = {literal.type for literal in literals}
+    labelled = bool(cues.BUSINESS.search(lower) or cues.EMPHASIS.search(lower))
+    score = SCORES["value"] + _LABELLED_BONUS * labelled
+    if types & _EXACT:
+        return Finding(sentence, "value", score, literals)
+    measured = bool(types & _MEASURED or _TIME_OF_DAY.search(lower))
+    kept = asserted and (labelled or (measured and not cues.CHATTER.search(lower)))
+    return Finding(sentence, "value", score - _DOUBT_PENALTY, literals, tentative=not kept)
+
+
+def _laid_down(lower: str) -> tuple[Kind, int] | None:
+    if constraints.FIRM.search(lower):
+        return None if cues.REPORTED.search(lower) else ("constraint", SCORES["constraint"])
+    if decisions.FIRM.search(lower):
+        return None if cues.TENTATIVE.search(lower) else ("decision", SCORES["decision"])
+    if len(lower) > _LOOSE_CHARACTERS:
+        return None
+    kind: Kind
+    if decisions.LOOSE.search(lower):
+        kind = "decision"
+    elif constraints.LOOSE.search(lower):
+        kind = "constraint"
     else:
-        labelled = bool(cues.BUSINESS.search(lower) or _EMPHASIS.search(lower))
-        score = SCORES["value"] + _LABELLED_BONUS * labelled
-        if any(_is_exact(literal, sentence) for literal in literals):
-            return Finding(sentence, "value", score, literals)
-        if labelled and not cues.QUESTION.search(lower):
-            return Finding(sentence, "value", score - 2 * _LABELLED_BONUS, literals)
-        return Finding(sentence, "value", SCORES["value"], literals, tentative=True)
-    return Finding(sentence, kind, SCORES[kind], literals)
+        return None
+    if any(cue.search(lower) for cue in (cues.CHATTER, cues.TENTATIVE, cues.REPORTED)):
+        return None
+    return kind, SCORES[kind] - _DOUBT_PENALTY
 
 
 def _judge_assistant(sentence: str) -> Finding | None:
     """An assistant sets no constraints, and most of its figures are only examples."""
     lower = sentence.lower()
-    if "`" in sentence and cues.COMMAND.search(sentence):
+    if "`" in sentence and has_code(sentence.replace("`", " ")):
         return Finding(sentence, "code", SCORES["code"], [])
     if cues.CONFIRMATION.search(lower):
         literals = find_literals(sentence)
         if any(literal.type in _EXACT for literal in literals):
             return Finding(sentence, "value", SCORES["value"] + _LABELLED_BONUS, literals)
-    if _is_decision(lower):
+    if decisions.FIRM.search(lower) and not (cues.is_question(lower) or cues.TENTATIVE.search(lower)):
         return Finding(sentence, "decision", SCORES["decision"], find_literals(sentence))
     return None
 
 
-def _is_asserted(lower: str) -> bool:
-    return not (cues.QUESTION.search(lower) or cues.REPORTED.search(lower))
-
-
-def _is_decision(lower: str) -> bool:
-    return bool(cues.DECISION.search(lower)) and not (
-        cues.QUESTION.search(lower) or cues.TENTATIVE.search(lower)
-    )
-
-
-def _is_exact(literal: Literal, sentence: str) -> bool:
-    if literal.type == "model":
-        return _PRODUCT.match(sentence, literal.start, literal.end) is not None
-    return literal.type in _EXACT
-
-
 def _pasted_values(sentence: str) -> list[Literal]:
     """A sentence that gives an order is left out whole, whatever values it holds."""
+    if not cues.BUSINESS.search(sentence.lower()):
+        return []
     literals = find_literals(sentence)
-    lower = sentence.lower()
-    if any(literal.type in ("id", "amount", "date") for literal in literals) and (
-        cues.BUSINESS.search(lower) and not cues.CONSTRAINT.search(lower)
-    ):
-        return literals
-    return []
+    worth = any(literal.type in ("id", "amount", "date") for literal in literals)
+    return literals if worth and not gives_an_order(sentence) else []
 
 
 def _end_of_list(text: str, end: int) -> int:
-    """ "Never touch these:" and its items make sense only together."""
+    """A heading such as "Never touch these:" and its items make sense only together."""
     position = end
     for line in text[end : end + _LIST_CHARACTERS].splitlines(keepends=True):
         if line.strip() and not _ITEM.match(line):

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from memsvc.facts import cues
-from memsvc.facts.cues import cue
+from memsvc.facts.cues import Cue, any_of
 from memsvc.facts.extraction import words_of
 from memsvc.facts.prose import split
 from memsvc.facts.terms import keywords, plain
@@ -20,24 +20,35 @@ _LINES = 6
 _TOPICS = 10
 _TOPICS_LABEL = {"en": "Topics: ", "ja": "話題: "}
 
-_WISH = cue(
-    r"\b(?:(?:i|we)(?:'d| would) like|(?:i|we) (?:really |just |also )?(?:want|need|plan|hope|have) to"
-    r"|(?:i|we) (?:need|want) (?:an?|some|help|you)|(?:'m|'re| am| are) (?:trying|planning|looking"
-    r"|hoping|working on|building|preparing|organi[sz]ing|migrating|writing)|help (?:me|us)"
-    r"|(?:goal|aim|plan|task|objective) is|(?:can|could) you|how (?:do|can|should) (?:i|we))\b"
-    r"|^(?:please )?(?:fix|add|write|create|implement|build|find|book|plan|make|refactor|explain)\b",
-    "(?<![みが])たい(?:です|ん|の|と|[。、]|$)|ほしい|欲しい|ください|お願い|予定|つもり|目的|目標|計画|探して|手伝|相談",
+_WISH = Cue(
+    [
+        r"(?:i|we)(?:'d| would) like|(?:i|we) (?:really |just |also )?(?:want|need|plan|hope) to",
+        r"(?:i|we) (?:need|want) (?:an?|some|help|you)\b|help (?:me|us)|(?:can|could) you",
+        r"(?:i|we)(?:'m|'re| am| are) (?:trying|planning|looking|hoping|working on|building"
+        r"|preparing|organi[sz]ing|migrating|writing)",
+        r"(?:goal|aim|plan|task|objective) is|how (?:do|can|should) (?:i|we)\b",
+        r"^(?:please )?(?:fix|add|write|create|implement|build|find|book|plan|make|explain)\b",
+    ],
+    [
+        "(?<![みが])たい(?:です|ん|の|と|[。、]|$)|ほしい|欲しい|ください|お願い",
+        "予定|つもり|目的|目標|計画|探して|手伝|相談",
+    ],
 )
-_OUTCOME = cue(
-    r"\b(?:(?:has|have) (?:now )?been (?:successfully )?\w+ed|i(?:'ve| have) (?:successfully )?"
-    r"(?:fixed|added|created|updated|changed|removed|booked|cancell?ed|implemented|sent))\b",
-    "(?:完了|修正|追加|作成|変更|削除|予約|実装|更新|手配)(?:いた)?しました",
+_OUTCOME = Cue(
+    [
+        r"(?:has|have) (?:now )?been (?:successfully )?\w+ed\b",
+        r"i(?:'ve| have) (?:successfully )?"
+        + any_of("fixed, added, created, updated, changed, removed, booked, implemented, sent"),
+    ],
+    ["(?:完了|修正|追加|作成|変更|削除|予約|実装|更新|手配)(?:いた)?しました"],
 )
-_UNSETTLED = cue(
-    r"\b(?:tbd|undecided|still (?:need to|open|unclear|waiting|don't know)|open question"
-    r"|(?:haven't|not) (?:yet )?decided|not sure (?:yet|whether|which)|(?:decide|figure (?:it |that )?out) later"
-    r"|to be (?:decided|confirmed|determined)|get back to you)\b",
-    "未定|保留|検討中|要確認|まだ(?:決|分か|わか)|後で決|あとで決|確認中|迷って",
+_UNSETTLED = Cue(
+    [
+        any_of("tbd, undecided, open question, still (?:need to|open|unclear|waiting|don't know)"),
+        any_of("(?:haven't|not) (?:yet )?decided, not sure (?:yet|whether|which), decide later"),
+        any_of("to be (?:decided|confirmed|determined), get back to you"),
+    ],
+    ["未定|保留|検討中|要確認|まだ(?:決|分か|わか)|後で決|あとで決|確認中|迷って"],
 )
 
 
@@ -122,7 +133,7 @@ def _open_questions(sentences: list[_Sentence], messages: Sequence[StoredMessage
         if each.keywords
         and (
             _UNSETTLED.search(each.lower)
-            or (each.role == roles.get(each.seq + 1) == "user" and cues.QUESTION.search(each.lower))
+            or (each.role == roles.get(each.seq + 1) == "user" and cues.is_question(each.lower))
         )
     ]
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Literal, Protocol
 
-from memsvc.facts.cues import cue
+from memsvc.facts.cues import Cue
 from memsvc.facts.terms import keywords, plain
 from memsvc.policy.summaries import SummaryPolicy
 
@@ -22,11 +22,13 @@ _NEW_KEYWORDS = 6
 _SEEN_SHARE = 0.15
 _CHARACTERS_READ = 600
 
-_NEW_TOPIC = cue(
-    r"\b(?:(?:chang|switch)\w* (?:of |the )?(?:topics?|subjects?|gears)|unrelated(?: question|[,:])"
-    r"|(?:different|new|another|separate) (?:topic|subject|note|matter)|moving on[,.:]"
-    r"|(?:talk about|on to|now for) something (?:else|(?:completely |totally )?different))",
-    "話(?:は|が|を)?(?:変わ|変え)|話題を?変|別の(?:話|件|相談)|別件|それはさておき|次の(?:話題|議題)",
+_NEW_TOPIC = Cue(
+    [
+        r"(?:chang|switch)\w* (?:of |the )?(?:topic|subject|gears)|unrelated(?: question|[,:])",
+        r"(?:different|new|another|separate|unrelated) (?:topic|subject|note|matter)\b",
+        r"moving on[,.:]|(?:talk about|on to|now for) something (?:else|(?:\w+ly )?different)",
+    ],
+    ["話[はがを]?変[わえ]|話題を?変|別の(?:話|件|相談)|別件|それはさておき|次の(?:話題|議題)"],
 )
 
 
