@@ -23,7 +23,7 @@ hypothesis_settings.load_profile("seeded")
 # A developer's own settings must never point a test at a real store.
 for name in Settings.model_fields.keys() - {"model_dir"}:
     os.environ.pop(f"MEMSVC_{name.upper()}", None)
-configure_logging("info")
+configure_logging("warning")
 
 
 @pytest.fixture

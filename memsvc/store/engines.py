@@ -109,12 +109,16 @@ def connect(settings: Settings) -> Sqlite | Postgres:
     _make_private(settings.data_dir)
     if settings.database_url is None:
         return Sqlite(settings.data_dir / "memsvc.db")
-    url = make_url(settings.database_url.get_secret_value())
+    invalid = InvalidInput("MEMSVC_DATABASE_URL", "must be postgresql://… or sqlite:///FILE")
+    try:
+        url = make_url(settings.database_url.get_secret_value())
+    except (exc.ArgumentError, ValueError):
+        raise invalid from None
     if url.get_backend_name() in ("postgresql", "postgres"):
         return Postgres(url)
     if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
         return Sqlite(Path(url.database).absolute())
-    raise InvalidInput("MEMSVC_DATABASE_URL", "must be postgresql://… or sqlite:///FILE")
+    raise invalid
 
 
 def _make_private(folder: Path) -> None:

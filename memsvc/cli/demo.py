@@ -1,0 +1,93 @@
+import tempfile
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from memsvc import clock
+from memsvc.cli.common import open_memory
+from memsvc.cli.contexts import print_context
+from memsvc.context.options import ContextRequest
+from memsvc.conversations.batches import Batch
+from memsvc.facts.models import FactInput
+from memsvc.settings import Settings
+from memsvc.store.database import DEFAULT_APP
+from memsvc.store.scope import UserRef
+
+commands = typer.Typer()
+
+
+@dataclass(frozen=True)
+class Story:
+    system: str
+    fact: str
+    sessions: dict[int, list[str]]
+    """Turns, the customer's first, by how many days ago they were said."""
+    question: str
+
+
+STORIES = {
+    "en": Story(
+        system="You are the support assistant of a coffee shop.",
+        fact="Gold member, with free shipping",
+        sessions={
+            90: [
+                "My grinder keeps jamming. It's the KG-200 that I bought from you.",
+                "Oily dark roasts clog its burrs. Brush them weekly and set the dial to 12.",
+                "That fixed it, thank you.",
+            ],
+            40: ["Can you deliver on a Saturday?", "Yes, between nine and noon."],
+            12: ["Do you sell gift cards?", "We do, by post or by email."],
+            0: ["Hello again!", "Welcome back. How can I help?"],
+        },
+        question="The grinder is stuck again. Which setting did you tell me to use?",
+    ),
+    "ja": Story(
+        system="あなたはコーヒー店のサポート担当です。",
+        fact="ゴールド会員（送料無料）",
+        sessions={
+            90: [
+                "そちらで買ったミル、KG-200がすぐ詰まります。",
+                "深煎りの豆は油で刃が詰まりがちです。週に一度掃除し、目盛りを12にしてください。",
+                "直りました。ありがとうございます。",
+            ],
+            40: ["土曜日に配達できますか？", "はい、9時から正午の間にお届けできます。"],
+            12: ["ギフトカードはありますか？", "ございます。郵送かメールでお送りします。"],
+            0: ["こんにちは、またお世話になります。", "おかえりなさいませ。ご用件をどうぞ。"],
+        },
+        question="ミルがまた動かなくなりました。前に教わった設定は何でしたっけ？",
+    ),
+}
+
+
+@commands.command()
+def demo(
+    language: Annotated[Literal["en", "ja"], typer.Option(help="The story's.")] = "en",
+) -> None:
+    """Play a returning customer's story in a throwaway store, and show the model's context."""
+    story, customer = STORIES[language], UserRef(DEFAULT_APP, "customer")
+    # Of the user's settings only the model's apply, so that no real store is touched.
+    model = Settings().model_dump(include={"embedding_model", "model_dir", "device"})
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        open_memory(Settings.model_construct(data_dir=Path(folder), **model)) as memory,
+    ):
+        memory.facts.put(customer, "membership", FactInput(value=story.fact))
+        for days_ago, turns in story.sessions.items():
+            session = f"{days_ago} days ago" if days_ago else "today"
+            said_at = (clock.now() - timedelta(days=days_ago)).isoformat()
+            print(f"\n{session.capitalize()}")
+            messages = []
+            for number, text in enumerate(turns):
+                role = "assistant" if number % 2 else "user"
+                print(f"  {role}: {text}")
+                messages.append({"role": role, "content": text, "created_at": said_at})
+            memory.conversations.add(customer, session, Batch(messages=messages))
+        print(f"  user: {story.question}\n\nWhat the model is given for that question:\n")
+        while memory.vectors.embedding.step():
+            pass
+        turn = {"role": "user", "content": story.question}
+        request = ContextRequest(messages=[turn], system=story.system, k=2)
+        print_context(memory.contexts.assemble(customer, "today", request))

@@ -1,0 +1,26 @@
+import pytest
+
+
+@pytest.mark.parametrize(("language", "advice"), [("en", "dial to 12"), ("ja", "目盛りを12")])
+def test_the_demo_recalls_old_advice_and_touches_no_store(
+    installation, monkeypatch, language, advice
+):
+    monkeypatch.setenv("COLUMNS", "200")
+    run = installation.run("demo", "--language", language)
+    before, _, snippets = run.stdout.partition("Snippets")
+    assert "Facts" in before and "Recent turns" in before, run.stderr
+    assert advice in snippets
+    assert not installation.data_dir.exists()
+
+
+@pytest.mark.parametrize(
+    ("settings", "named"),
+    [
+        ({"retention_days": "0"}, "MEMSVC_RETENTION_DAYS"),
+        ({"database_url": "mysql://localhost/memsvc"}, "MEMSVC_DATABASE_URL"),
+        ({"database_url": "not a url"}, "MEMSVC_DATABASE_URL"),
+    ],
+)
+def test_a_bad_setting_is_named_without_a_traceback(installation, settings, named):
+    run = installation.run("keys", "list", **settings)
+    assert (run.returncode, run.stderr.split(":")[:2]) == (2, ["Error", f" {named}"])
