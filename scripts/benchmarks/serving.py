@@ -35,6 +35,7 @@ class Server:
         self._command = command
         self._environment = environment
         self._port = port
+        self.url = f"http://127.0.0.1:{port}"
         self._ready_path = ready_path
         self._log = log
 
