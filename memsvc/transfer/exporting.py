@@ -1,55 +1,75 @@
 """A user's data as JSON Lines, which an import reads back whole."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from pydantic_core import to_json
-from sqlalchemy import Row, bindparam, tuple_
+from sqlalchemy import ColumnElement, Select, case, literal, tuple_
 
 from memsvc.store.database import Database
-from memsvc.store.scope import Scope, UserRef, owned, select_own
+from memsvc.store.scope import UserRef, owned, select_own
 from memsvc.store.tables.conversations import messages, sessions
+from memsvc.store.tables.facts import facts
+from memsvc.store.tables.summaries import summaries
+from memsvc.transfer.fact_lines import FACT_ROWS, AnyRow, FactLine
 from memsvc.transfer.sources.drafts import Json
+from memsvc.transfer.summary_lines import SUMMARY_ROWS, SummaryLine
 
-_PAGE_MESSAGES = 1_000
+_PAGE_ROWS = 500
 _PAGE_BYTES = 1_000_000
+# Valid inside a JSON string, but line breaks to many a reader of lines.
+_ESCAPES = [(chr(code).encode(), rb"\u%04x" % code) for code in (0x85, 0x2028, 0x2029)]
 
-_PAGE = (
-    select_own(messages, *messages.c["session_id", "seq", "public_id", "created_at", "format"])
-    .add_columns(messages.c.usage, messages.c.body, sessions.c.name.label("session"))
+_MESSAGE_ROWS = (
+    select_own(messages, *messages.c["public_id", "created_at", "format", "usage", "body"])
+    .add_columns(sessions.c.name.label("session"))
     .join(sessions, owned(sessions) & (sessions.c.id == messages.c.session_id))
-    .where(
-        tuple_(messages.c.session_id, messages.c.seq) > tuple_(bindparam("at"), bindparam("seq"))
-    )
-    .order_by(messages.c.session_id, messages.c.seq)
-    .limit(_PAGE_MESSAGES)
+)
+_SUMMARY_ORDER = (
+    summaries.c.session_id,
+    case((summaries.c.level == "range", summaries.c.first_seq), else_=2**31 - 1),
 )
 
 
 def export(database: Database, user: UserRef, *, only_messages: bool = False) -> Iterator[bytes]:
-    """Runs of whole lines. No transaction is open while the caller has one, so a slow reader
-    holds up neither writes nor scrubbing, and what is erased meanwhile stays out."""
-    after = (0, 0)
+    """Runs of whole lines.
+
+    No transaction is open while the caller holds one, so a slow reader delays neither writes nor
+    scrubbing, and what is erased or expires meanwhile stays out.
+    """
+    yield from _pages(database, user, _MESSAGE_ROWS, tuple(messages.c["session_id", "seq"]), _line)
+    if not only_messages:
+        yield from _pages(database, user, FACT_ROWS, [facts.c.id], FactLine.of)
+        yield from _pages(database, user, SUMMARY_ROWS, _SUMMARY_ORDER, SummaryLine.of)
+
+
+def _pages(
+    database: Database,
+    user: UserRef,
+    statement: Select[*tuple[Any, ...]],
+    order: Sequence[ColumnElement[int]],
+    describe: Callable[[AnyRow], object],
+) -> Iterator[bytes]:
+    statement = statement.add_columns(*(key.label(None) for key in order))
+    statement = statement.order_by(*order).limit(_PAGE_ROWS).execution_options(yield_per=50)
+    after: Sequence[int] = [0] * len(order)
     while True:
-        with database.reading(user) as scope:
-            lines, after = _read_page(scope, after)
+        lines = bytearray()
+        page = statement.where(tuple_(*order) > tuple_(*map(literal, after)))
+        with database.reading(user) as scope, scope.run(page) as rows:
+            for row in rows:
+                lines += to_json(describe(row)) + b"\n"
+                after = row[-len(order) :]
+                if len(lines) >= _PAGE_BYTES:
+                    break
         if not lines:
-            break
-        yield lines
+            return
+        for character, escape in _ESCAPES:
+            lines = lines.replace(character, escape)
+        yield bytes(lines)
 
 
-def _read_page(scope: Scope, after: tuple[int, int]) -> tuple[bytes, tuple[int, int]]:
-    lines = bytearray()
-    with scope.run(_PAGE, at=after[0], seq=after[1]) as rows:
-        for row in rows:
-            lines += _line(_describe(row))
-            after = row.session_id, row.seq
-            if len(lines) >= _PAGE_BYTES:
-                break
-    return bytes(lines), after
-
-
-def _describe(row: Row[*tuple[Any, ...]]) -> Json:
+def _line(row: AnyRow) -> Json:
     return {
         "type": "message",
         "session": row.session,
@@ -58,11 +78,3 @@ def _describe(row: Row[*tuple[Any, ...]]) -> Json:
         "format": row.format,
         "message": row.body,
     } | ({"usage": row.usage} if row.usage else {})
-
-
-def _line(record: object) -> bytes:
-    # Valid in JSON, but line breaks to many a reader of lines.
-    line = to_json(record)
-    for character in "\x85\u2028\u2029":
-        line = line.replace(character.encode(), rb"\u%04x" % ord(character))
-    return line + b"\n"

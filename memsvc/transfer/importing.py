@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from itertools import groupby
-from typing import NamedTuple
+from itertools import groupby, islice
+from typing import NamedTuple, TypeVar
 
-from pydantic import Field
+from pydantic import Field, ValidationError
 from pydantic_core import to_json
 from sqlalchemy import bindparam
 
@@ -21,13 +21,18 @@ from memsvc.store.database import Database
 from memsvc.store.messages import find_session, open_session
 from memsvc.store.scope import Scope, UserRef, select_stored, update_own
 from memsvc.store.tables.conversations import messages
+from memsvc.transfer.fact_lines import FactImport, FactLine
 from memsvc.transfer.placing import find_erased, place
 from memsvc.transfer.reading import Conversation, Entry, Reading
 from memsvc.transfer.sources.drafts import Skip
 from memsvc.transfer.sources.files import Progress
+from memsvc.transfer.summary_lines import SummaryLine, add_summaries
+
+Line = TypeVar("Line", bound=Model)
 
 _BATCH_MESSAGES = 500
 _BATCH_BYTES = 250_000
+_BATCH_FACTS = 100
 _INDEX = re.compile(r"\.\d+")
 
 _IN_SESSION = messages.c.session_id == bindparam("session")
@@ -81,23 +86,63 @@ class Import:
         self._marks = Marks(database, user)
         self._report = ImportReport()
         self._sessions: set[str] = set()
+        self._first_version: int | None = None
 
     def run(self, progress: Progress = lambda done, total: None) -> ImportReport:
+        reading, report = self._reading, self._report
         done = 0
         for batch in self._batches():
-            with suppress(_NothingNew), self._database.writing(self._user) as scope:
-                version = scope.version
+            with self._writing() as scope:
                 for _, group in groupby(batch, lambda pending: id(pending.target)):
                     self._store(scope, list(group))
-                if scope.version == version:
-                    raise _NothingNew
             done += len(batch)
-            progress(max(done, self._reading.done), self._reading.total)
-        self._report.understood = bool(done or self._reading.derived)
-        self._report.sessions = len(self._sessions)
-        self._report.dates_without_zone = self._reading.dates_without_zone
-        self._report.skipped = self._skips.listed()
-        return self._report
+            progress(max(done, reading.done), reading.total + len(reading.derived))
+        self._store_facts(progress)
+        self._store_summaries()
+        progress(1, 1)
+        report.sessions = len(self._sessions)
+        report.dates_without_zone = reading.dates_without_zone
+        report.skipped = self._skips.listed()
+        return report
+
+    @contextmanager
+    def _writing(self) -> Iterator[Scope]:
+        self._report.understood = True
+        with suppress(_NothingNew), self._database.writing(self._user) as scope:
+            version = scope.version
+            if self._first_version is None:
+                self._first_version = version
+            yield scope
+            if scope.version == version:
+                raise _NothingNew
+
+    def _store_facts(self, progress: Progress) -> None:
+        facts = FactImport(self._marks, self._skips)
+        lines = self._lines(FactLine, ("fact", "removed_fact"))
+        done = self._reading.total
+        while batch := list(islice(lines, _BATCH_FACTS)):
+            with self._writing() as scope:
+                added = [line for where, line in batch if facts.add(scope, where, line)]
+            self._report.facts += sum(line.type == "fact" for line in added)
+            done += len(batch)
+            progress(done, self._reading.total + len(self._reading.derived))
+
+    def _store_summaries(self) -> None:
+        lines = self._lines(SummaryLine, ("summary",))
+        for _, of_session in groupby(lines, lambda pair: pair[1].session):
+            batch = list(of_session)
+            with self._writing() as scope:
+                since = self._first_version or 0
+                self._report.summaries += add_summaries(scope, batch, since, self._skips)
+
+    def _lines(self, model: type[Line], types: tuple[str, ...]) -> Iterator[tuple[str, Line]]:
+        for where, text, kind, _ in self._reading.derived:
+            try:
+                if kind in types:
+                    yield where, model.model_validate_json(text)
+            except ValidationError as error:
+                first = error.errors()[0]
+                self._skips.add(where, ": ".join([kind, *map(str, first["loc"][:1]), first["msg"]]))
 
     def _batches(self) -> Iterator[list[_Pending]]:
         batch: list[_Pending] = []
@@ -122,7 +167,9 @@ class Import:
         fresh = list(self._select_fresh(scope, name, group))
         for format, run in groupby(fresh, lambda pending: pending.entry.format):
             incoming = [pending.incoming for pending in run]
-            self._conversations.append(scope, name, Batch(messages=[], format=format), incoming)
+            batch = Batch(messages=[], format=format)
+            extract = name not in self._reading.sessions_with_facts
+            self._conversations.append(scope, name, batch, incoming, extract_facts=extract)
             self._sessions.add(name)
         if replies := [entry for _, entry, _ in fresh if entry.usage]:
             session = open_session(scope, name).id

@@ -72,6 +72,7 @@ class Reading:
     def __init__(self, items: Iterator[Draft | Skipped | Derived], options: ReadOptions) -> None:
         self.skips = Skips()
         self.derived: list[Derived] = []
+        self.sessions_with_facts: set[str] = set()
         self.total = 0
         self.done = 0
         self.dates_without_zone = 0
@@ -99,6 +100,8 @@ class Reading:
                 self.skips.add(*item)
             elif isinstance(item, Derived):
                 self.derived.append(item)
+                if item.type != "summary":
+                    self.sessions_with_facts.add(item.session)
             elif flaw := _flaw(item):
                 self.skips.add(item.where, flaw)
             else:

@@ -41,7 +41,9 @@ class Derived(NamedTuple):
     """A line of memsvc's own export that is not a message."""
 
     where: str
-    record: Json
+    text: str
+    type: str
+    session: str
 
 
 Item = Draft | Skipped | Derived

@@ -1,5 +1,6 @@
 """JSON records: tells their kinds apart, and reads those that hold a provider's messages."""
 
+import json
 from collections.abc import Iterator
 from typing import Any, TextIO, get_args
 
@@ -22,7 +23,7 @@ from memsvc.transfer.sources.drafts import (
 from memsvc.transfer.sources.json_values import read_values
 from memsvc.transfer.sources.vocabulary import find_fields
 
-_DERIVED_TYPES = ("fact", "summary")
+_DERIVED_TYPES = ("fact", "removed_fact", "summary")
 _LISTS = ("messages", "conversations", "conversation", "chats", "history", "data", "items")
 _ENVELOPE = ("session", "id", "role", "text", "date", "owner")
 # A provider's reply has these around the message.
@@ -46,7 +47,12 @@ def _read(value: Any, where: str, thread: Thread) -> Iterator[Item]:
     elif "chat_messages" in record:
         yield from _titled(read_claude_ai(record, where), record.get("name"))
     elif record.get("type") in _DERIVED_TYPES:
-        yield Derived(where, record)
+        yield Derived(
+            where,
+            json.dumps(record, ensure_ascii=False),
+            record["type"],
+            as_text(record.get("session")),
+        )
     elif record.get("type") == "message" and isinstance(record.get("message"), dict):
         yield _exported(record, where, thread)
     elif isinstance(record.get("request"), dict):
