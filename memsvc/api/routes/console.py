@@ -1,0 +1,3 @@
+from memsvc.console.routes import router
+
+__all__ = ["router"]
