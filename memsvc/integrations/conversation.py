@@ -99,9 +99,10 @@ class Conversation(Generic[Native]):
         except Erased:
             self._add_unless_erased(new)
             context = assemble([])
-        if new and context.request["messages"][-1]["role"] == "assistant":
-            # The framework went back to a message that has been answered. It is asked anew.
-            context = assemble([body | {"id": None} for body in new])
+        else:
+            if new and new[-1]["id"] not in context.parts["recent"][-1:]:
+                # The framework went back to a message that has been answered. It is asked anew.
+                context = assemble([body | {"id": None} for body in new])
         return Prompt(context, system, dict(self._open_loop(history)))
 
     def add_reply(self, prompt: Prompt[Native], reply: Native, usage: Json | None) -> str:

@@ -132,8 +132,15 @@ def _to_part(block: str | Json) -> Json:
         converted = convert_to_openai_messages(HumanMessage([block]), text_format="block")
     except ValueError:
         # OpenAI has no such part (a PDF by its URL, say). memsvc keeps unknown ones as they are.
-        return cast(Json, block)
+        return {"type": "langchain", "content": block}
     return cast(Json, converted["content"][0])
+
+
+def _to_message(body: Json) -> BaseMessage:
+    if isinstance(parts := body.get("content"), list):
+        blocks = [part["content"] if part["type"] == "langchain" else part for part in parts]
+        body = body | {"content": blocks}
+    return convert_to_messages([body])[0]
 
 
 def _merged(systems: list[SystemMessage]) -> SystemMessage | None:
@@ -165,7 +172,7 @@ def _restored(prompt: Prompt[BaseMessage], history: list[AnyMessage]) -> list[An
             AnyMessage,
             sealed
             or results.get((body.get("tool_call_id", ""), text_of(body)))
-            or convert_to_messages([body])[0],
+            or _to_message(body),
         )
         for body, sealed in prompt.messages
     ]

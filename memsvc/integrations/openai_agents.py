@@ -10,14 +10,14 @@ from agents.run_config import CallModelData, ModelInputData
 from memsvc.client import Client, ContextOptions, Message
 from memsvc.client.replies import Json
 
-# Other models than OpenAI's own give all their items one stand-in id.
+# Models other than OpenAI's own give all their items one stand-in id.
 _UNIQUE_ID = re.compile(r"[a-z]+_[0-9A-Za-z]{16,}")
 _OWN_ID = "openai_agents_id"
 _HISTORY_ITEMS = 100
 _COMPARED_ITEMS = 20
 
 
-class _Asked(NamedTuple):
+class _OpenCall(NamedTuple):
     """A model call whose reply is not stored yet."""
 
     agent: Agent[Any]
@@ -34,9 +34,13 @@ class MemorySession:
     ) -> None:
         self.session_id = session
         self._client = client
-        self._user = user
+        self._names = user, session
         self._options = options
-        self._asked: _Asked | None = None
+        self._open_call: _OpenCall | None = None
+        # A streamed run saves its input only after the filter, which needs it stored.
+        self._input_may_be_unsaved = False
+        self._saved_early: list[Json] = []
+        # An erased id cannot be used again, and the SDK may put a popped item back.
         self._popped: set[str] = set()
 
     def run_config(self, **settings: Any) -> RunConfig:
@@ -45,73 +49,80 @@ class MemorySession:
         return RunConfig(call_model_input_filter=self.input_filter, **settings)
 
     async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
+        self._input_may_be_unsaved = True
         return [_to_item(each) for each in reversed(await self._newest(limit))]
 
     async def add_items(self, items: list[TResponseInputItem]) -> None:
-        if not items:
-            return
         bodies = cast(list[Json], items)
-        asked, self._asked = self._asked, None
+        early, self._saved_early = self._saved_early, []
+        if not bodies or list(map(_essence, bodies)) == list(map(_essence, early)):
+            return
+        call, self._open_call, self._input_may_be_unsaved = self._open_call, None, False
         answers = any(body.get("role") != "user" for body in bodies)
         await asyncio.to_thread(
             self._client.add,
-            self._user,
-            self.session_id,
-            [self._to_message(body) for body in bodies],
+            *self._names,
+            list(map(self._to_message, bodies)),
             format="openai-responses",
-            context_id=asked.context_id if asked and answers else None,
+            context_id=call.context_id if call and answers else None,
         )
 
     async def pop_item(self) -> TResponseInputItem | None:
+        self._open_call = None
         for message in await self._newest(1):
-            await asyncio.to_thread(
-                self._client.delete_message, self._user, self.session_id, message.id
-            )
+            await asyncio.to_thread(self._client.delete_message, *self._names, message.id)
             self._popped.add(message.id)
-            self._asked = None
             return _to_item(message)
         return None
 
     async def clear_session(self) -> None:
-        await asyncio.to_thread(self._client.delete_session, self._user, self.session_id)
+        self._open_call = None
+        await asyncio.to_thread(self._client.delete_session, *self._names)
 
     async def input_filter(self, call: CallModelData[Any]) -> ModelInputData:
         """For `RunConfig.call_model_input_filter`."""
-        given = call.model_data
-        if not await self._is_own(call):
-            return given
+        given = cast(list[Json], call.model_data.input)
+        unsaved = await self._unsaved(call.agent, given)
+        if unsaved is None:
+            return call.model_data
         context = await asyncio.to_thread(
             self._client.context,
-            self._user,
-            self.session_id,
+            *self._names,
+            list(map(self._to_message, unsaved)),
             format="openai-responses",
-            system=given.instructions,
+            system=call.model_data.instructions,
             tools=[_to_tool(tool) for tool in call.agent.tools if isinstance(tool, FunctionTool)],
             **self._options,
         )
-        self._asked = _Asked(call.agent, context.context_id)
-        items = _with_provider_data(context.request["input"], cast(list[Json], given.input))
+        self._open_call = _OpenCall(call.agent, context.context_id)
+        self._input_may_be_unsaved, self._saved_early = False, unsaved
+        items = _with_provider_data(context.request["input"], given)
         return ModelInputData(items, context.request.get("instructions"))
 
-    async def _is_own(self, call: CallModelData[Any]) -> bool:
-        """Whether the call's input ends as the session does.
+    async def _unsaved(self, agent: Agent[Any], items: list[Json]) -> list[Json] | None:
+        """What `items` have beyond the session's end, or None if they are not the session's.
 
         An agent that runs as a tool inherits the filter but not the session, and a handoff may
         have left items out on purpose. Neither must be given the session's context.
         """
-        if self._asked and self._asked.agent is not call.agent:
-            return False
-        items = cast(list[Json], call.model_data.input)
-        stored = await self._newest(min(len(items), _COMPARED_ITEMS))
-        for item, message in zip(reversed(items), stored, strict=False):
-            if _essence(item) != _essence(message.body):
-                return False
-            if item.get("role") == "user":
+        stored = [_essence(each.body) for each in await self._newest(_COMPARED_ITEMS)]
+        given = [_essence(item) for item in reversed(items)]
+        if self._input_may_be_unsaved:
+            # The SDK drops unanswered calls from a history, so its newest item may be missing.
+            beyond = (given.index(each) for each in stored if each in given)
+            count = next(beyond, None if stored else len(items))
+            return None if count is None else items[len(items) - count :]
+        if self._open_call and self._open_call.agent is not agent:
+            return None
+        for item, message in zip(given, stored, strict=False):
+            if item != message:
+                return None
+            if item["role"] == "user":
                 break
-        return bool(stored)
+        return [] if stored else None
 
     async def _newest(self, limit: int | None) -> list[Message]:
-        listed = self._client.messages(self._user, self.session_id, order="newest", limit=limit)
+        listed = self._client.messages(*self._names, order="newest", limit=limit)
         return await asyncio.to_thread(list, listed)
 
     def _to_message(self, item: Json) -> Json:
@@ -126,8 +137,9 @@ def _to_item(message: Message) -> TResponseInputItem:
     return cast(TResponseInputItem, message.body | ({"id": own_id} if own_id else {}))
 
 
-def _essence(item: Json) -> list[Any]:
-    return [item.get(key) for key in ("role", "content", "call_id", "output")]
+def _essence(item: Json) -> Json:
+    """What tells an item apart, whichever fields the SDK has trimmed."""
+    return {key: item.get(key) for key in ("type", "role", "content", "call_id", "output")}
 
 
 def _with_provider_data(items: list[Json], given: list[Json]) -> list[TResponseInputItem]:

@@ -1,0 +1,92 @@
+"""The examples in docs/, run as they stand."""
+
+import io
+import json
+import re
+import runpy
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
+
+from memsvc.client import Client
+from tests.standins import Provider, thinking, tool_use
+from tests.support.processes import API_KEY
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+@pytest.fixture
+def provider(server, monkeypatch):
+    with Provider() as provider:
+        own = {"MEMSVC_URL": server.url, "MEMSVC_API_KEY": API_KEY}
+        for name, value in (provider.environment | own).items():
+            monkeypatch.setenv(name, value)
+        yield provider
+    assert provider.rejections == []
+
+
+@pytest.fixture
+def run_example(provider, monkeypatch):
+    def run(name, *arguments, input=""):
+        monkeypatch.setattr(sys, "argv", [name, *arguments])
+        monkeypatch.setattr(sys, "stdin", io.StringIO(input))
+        runpy.run_path(str(DOCS / "examples" / name), run_name="__main__")
+
+    return run
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text("utf-8"), re.DOTALL)
+
+
+def as_text(request):
+    return json.dumps(request, ensure_ascii=False)
+
+
+def test_the_support_bot_remembers_a_returning_customer(run_example, provider, user_name, capsys):
+    provider.script("承知しました。", "恐れ入ります。", "本日発送しました。")
+    run_example("support_bot.py", user_name, input="注文番号は A-10293 です。\n\nよろしく\n")
+    run_example("support_bot.py", user_name, input="この前の注文はどうなりましたか？\n")
+
+    assert capsys.readouterr().out.endswith("担当: 本日発送しました。\n")
+    assert "ゴールド" in as_text(provider.requests[-1]["system"])
+    assert "A-10293" in as_text(provider.requests[-1]["messages"])
+
+
+def test_the_agent_uses_its_tools(run_example, provider, user_name, capsys):
+    Client().add(user_name, "old", "I ordered a desk, order A-10293.")
+    provider.script(
+        [thinking("Which order?"), tool_use("search_memory", query="desk")],
+        [thinking("Track it."), tool_use("track_order", order_id="A-10293")],
+        "It has shipped.",
+    )
+    run_example("tool_agent.py", user_name, "Where is my desk?")
+
+    assert capsys.readouterr().out == "It has shipped.\n"
+    *_, searching, found, tracking, tracked = provider.requests[-1]["messages"]
+    assert [each["content"][0]["type"] for each in (searching, tracking)] == ["thinking"] * 2
+    assert "A-10293" in as_text(found)
+    assert "Shipped on Friday" in as_text(tracked)
+
+
+def test_the_client_page_runs(provider, user_name, capsys):
+    exec("\n".join(blocks("client.md", "python")).replace("aiko", user_name), {})
+    assert ["A-10293" in as_text(each) for each in provider.requests] == [True] * 3
+    assert "2025-04-01 I moved to Osaka." in capsys.readouterr().out
+
+
+def test_the_japanese_quick_start_runs(provider, server, tmp_path, monkeypatch, capsys):
+    page = "quickstart.ja.md"
+    exec("\n".join(blocks(page, "python")), {})
+    assert "娘に卵アレルギー" in capsys.readouterr().out
+    assert "娘に卵アレルギー" in as_text(provider.requests[0])
+
+    (table,) = blocks(page, "csv")
+    (tmp_path / "問い合わせ.csv").write_text(table, "cp932")
+    for line in blocks(page, "sh")[-1].splitlines():
+        arguments = [tmp_path / a if a.endswith(".csv") else a for a in shlex.split(line)[1:]]
+        done = server.installation.run(*arguments)
+        assert done.returncode == 0, done.stderr
+    assert "札幌" in done.stdout
