@@ -39,7 +39,9 @@ def other_texts(data: Path) -> dict[str, list[str]]:
 
 
 def report(name: str, texts: list[str], counts: list[int]) -> None:
-    ratios = [estimate_text(text) / true for text, true in zip(texts, counts, strict=True) if true > 0]
+    ratios = [
+        estimate_text(text) / true for text, true in zip(texts, counts, strict=True) if true > 0
+    ]
     under = sum(ratio < 0.95 for ratio in ratios) / len(ratios)
     figures = (f"{pick(ratios):.2f}" for pick in (min, statistics.median, max))
     print(f"| {name} | {len(ratios)} | {under:.1%} | {' | '.join(figures)} |")

@@ -12,7 +12,7 @@ _COMMAND = re.compile(
         \ (?:run|install|add|test|build|ci|sync|exec|start|publish|update|upgrade|deploy|clean)
       | (?:docker|kubectl|helm|terraform|systemctl|gcloud|aws|alembic|gh)
         \ (?:run|build|compose|apply|get|exec|rollout|install|upgrade|plan|restart|start|stop
-            |logs|push|pull|delete|s3|scale|init|pr)
+            |logs|push|pull|delete|s3|scale|init|pr|reload|enable|status|describe|destroy)
       | make\ (?:test|build|install|deploy|clean|lint|release|migrate)\b
       | (?:python3?|node|bash|sh|pytest|ruby)\ [\w-]{1,60}[./]\w
       | sudo\ [a-z] | ssh\ \S{1,60}@ | (?:curl|wget)\ http | chmod\ [\d+] | \./[a-z]

@@ -9,7 +9,7 @@ _CLAUSE = (
 )
 _PLEASANTRY = "(?:ever |be |get |you )?" + any_of(
     "worry, worried, know, think, mind, give up, quit, hesitate, sweat, stress, lose, feel, "
-    "let (?:it|that|anything|them|those|this|fear), afraid, shy, sorry, too, so, a stranger, "
+    "let (?:it|that|anything|them|those|this|fear), afraid, shy, sorry, silly, too, so, a stranger, "
     "me wrong, me started, have, really, even, remember, see, like, care, understand, believe, "
     r"want to, wanna, stop \w+ing, underestimate, doubt, miss, blame, discouraged, you, we, they, "
     "i, it, to, take (?:care|breaks|time|it), enjoy, rest, relax, stay, keep me, let me know, "
@@ -97,9 +97,9 @@ LOOSE = Cue(
         rf"{_CLAUSE}(?:skip|limit|restrict|stick (?:to|with)|stop \w+ing|leave out|hold off) ",
         rf"{_CLAUSE}(?:(?:call|address|refer to) me (?!when|if|any|later|back)|write in|use \w+)",
         rf"(?<!\bi )must\b(?!-|{_GUESS})|shall\b(?! we| i\b)|(?:is|are|'re) (?:not|never) to\b",
-        r"(?<!\bi )(?<!\bwe )(?<!you )(?<!he )(?<!they )(?<!'ll )(?<!will )(?<!'d )(?<!would )"
-        r"(?<!n't )(?<!nt )(?<!ly )(?<!just )(?<!might )(?<!may )(?<!did )(?<!the )(?<!still )"
-        r"(?:ha(?:s|ve) (?:got )?to|needs? to|ought to) (?!say|admit|try|see|catch)\w",
+        r"(?<!\bi )(?<!\bwe )(?<!you )(?<!\bhe )(?<!she )(?<!they )(?<!'ll )(?<!will )(?<!'d )(?<!would )"
+        r"(?<!n't )(?<!dont )(?<!didnt )(?<!ly )(?<!just )(?<!might )(?<!may )(?<!did )(?<!\bthe )(?<!still )"
+        r"(?:ha(?:s|ve) (?:got )?to|needs? to|ought to) (?!say\b|admit|try|see\b|catch)\w",
         r"(?:we|you) (?:have|need) to (?:stay|keep|use|comply|support|avoid|include|be (?:\w+ed|out))",
         r"(?<!^)(?<!\bi )(?<!ly )(?<!\bwe )(?<!you )(?<!that )should\b(?! i\b| we\b| you\b| have\b|'ve)",
         r"(?:you|we) should(?:n't| not| never| always| only)\b",
@@ -112,6 +112,10 @@ LOOSE = Cue(
         r"(?:i|we) (?:want|need) (?:you to|(?:all|every\w*|no)\b)",
         r"it(?:'s| is) (?:very |really )?(?:important|essential|critical|vital|crucial) that",
         any_of("a must, mandatory, non-negotiable, (?:is|are) (?:required|banned)"),
+        r"only (?:after|if|when|once|on|by|via|through|during|between|in|with|from) ",
+        r"(?:is|are) (?:out|a no|not (?:ok|okay|possible|wanted|needed|welcome))(?:[,.!]|$)",
+        r"(?:i|we) (?:hate|dislike|can't stand|avoid)\b.*\bso\b|(?:i'm|i am|is) on an? .{0,30}diet",
+        any_of("restricted to, limited to, capped at, opposed to, not comfortable, kosher, halal"),
         any_of("confidential, under nda, ground rules?, house rules?, (?:my|our|one) rule"),
         r"^(?:\w+,? ){0,2}(?:from now on|going forward|in (?:the )?future,)|only(?:, please)?[.!]?$",
         r"you (?:can|may) (?:now|\S+ (?:\S+ ){0,5}after all)|(?:forget|ignore) what i said",
@@ -130,7 +134,8 @@ LOOSE = Cue(
         "(?:ません|ない(?:です|ので|んです|。|$))",
         "[はがも](?:絶対に?|一切)?(?:だめ|ダメ|駄目|無理|不要|いりません|いらない|要りません|なし|無し|抜き"
         "|お断り|困ります|嫌です|禁物|対象外|内緒|秘密)(?:です|だ|で|なんです|なので|に|[。!]|$)",
-        "ないと(?:困|だめ|ダメ|いけません)|必要があります(?:。|$)|が(?:条件|前提|必須)|に限(?:り|る|定)",
+        "ないと(?:困|だめ|ダメ|いけません)|必要があります(?:。|$)|に限(?:り|る|定)",
+        "が(?:絶対|必須|最低)?(?:条件|前提|必須)|制限(?:され|して|があり|中)|止められて|禁じ|は(?:守|譲れ)",
         "避けたい|たく(?:ない|ありません)|[ほ欲]しく(?:ない|ありません)|[超越]え(?:られ|ては|ない)",
         "(?:のみ|だけ)(?:で|に)(?:。|$|お願い|して)|しか[^。]{1,12}ません(?:。|$)|を優先",
     ],

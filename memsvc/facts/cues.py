@@ -122,10 +122,14 @@ CHATTER = Cue(
         any_of("i (?:think|guess|bet|feel|hope|wish|wonder|mean|love|imagine|know|believe|agree)"),
         any_of("fun, funny, amazing, awesome, exciting, excited, cool, great, nice, lovely"),
         any_of("beautiful, wonderful, incredible, magical, memorable, delicious, inspiring, proud"),
-        any_of("glad, happy, joy, love, sad, tough, crazy, weird, cute, special, sounds?, seems?, feels?"),
+        any_of(
+            "glad, happy, joy, love, sad, tough, crazy, weird, cute, special, sounds?, seems?, feels?"
+        ),
         any_of("life, dreams?, journey, passion, memories, yourself, sometimes?, someday, one day"),
         any_of("probably, definitely, totally, super, kinda, gonna, gotta, wanna, stuff, ^like"),
-        any_of("when i was, used to, yesterday, last (?:night|week|month|year), though, tho, oh no"),
+        any_of(
+            "when i was, used to, yesterday, last (?:night|week|month|year), though, tho, oh no"
+        ),
     ],
     [
         "笑|ｗ|w$|[♪〜~…]|ですよね|ますよね|ですね|ますね|でしょうね|かな|かも|なあ|なぁ|気がし",

@@ -18,10 +18,10 @@ _SPELLED = (
 )
 _SCALE = r"(?: ?(?:[kKmM]|bn|million|billion|thousand)\b|[万億])?"
 _CURRENCY = "(?:USD|EUR|GBP|JPY|CAD|AUD|CHF|CNY|INR|KRW|SGD|HKD|NZD|SEK|BRL|MXN)"
-_MONEY = r"(?i:dollars?|euros?|yen|rupees|yuan|francs|pesos|cents|pounds)\b"
+_MONEY = r"(?i:dollars?|euros?|yen|rupees|yuan|francs|pesos|cents|pounds|grand)\b"
 _UNIT = (
     r"(?:%|°[CF]?|(?i:percent|[kmgt]i?b|[mg]bps|[mg]hz|kwh?|mah|(?:[km]|mc)?g|[kcm]?m|ml|lbs?|oz"
-    r"|ms|px|v|w|k|inch(?:es)?|feet|ft|(?:sq|square) \w+|(?:lit|met)(?:er|re)s|million|grand|(?:word"
+    r"|ms|px|v|w|k|inch(?:es)?|feet|ft|(?:sq|square) \w+|(?:lit|met)(?:er|re)s|million|(?:word"
     r"|character|line|page|unit|item|seat|guest|user|request|token|attendee|room|ticket|piece"
     r"|licen[sc]e|adult|passenger|replica|employee|night|worker|node)s?|people|copies|retries)\b)"
 )
@@ -89,21 +89,26 @@ _LITERAL = re.compile(
     + ")",
     re.ASCII,
 )
-_HINT = re.compile(rf"[\d@/\\]|\w\.\w|day\b|曜|{_KANJI}[円月ド]|{_MONEY}|ber\b|uary|April|Ju|Aug|March")
+_HINT = re.compile(
+    rf"[\d@/\\]|\w\.\w|day\b|曜|{_KANJI}[円月ド]|{_MONEY}|ber\b|uary|April|Ju|Aug|March"
+)
 # A name before a number, as in "LaserJet 4250", but not a sentence's first word.
-_MAKE = re.compile(r"(?:(?<=[^\s.!?] )[A-Z]|(?<=[^ -~])[A-Z]|\b[A-Za-z][a-z]*[A-Z])[A-Za-z]+ $", re.A)
+_MAKE = re.compile(
+    r"(?:(?<=[^\s.!?] )[A-Z]|(?<=[^ -~])[A-Z]|\b[A-Za-z][a-z]*[A-Z])[A-Za-z]+ $", re.A
+)
 _FIGURE = re.compile(r"(?!(?:19|20)\d\d$)(?:\d{3}|\d+[.,]\d)")
 _SHORT_ID = re.compile(r"[^#].{0,3}|[A-Za-z][a-z]+-\d{1,2}|.*(?:\d0s|-old)")
 
 _LABEL = (
     r"(?i:\b(?:id|number|no\.|code|reference|ref|pin|password|passcode|serial|sku|model|locator"
     r"|username|handle|codename|code name|hostname|host|server|bucket|branch|cluster|key|plate"
-    r"|coupon|voucher|confirmation|repo|database|table|namespace|domain|network|passphrase)(?!\w))"
+    r"|coupon|voucher|confirmation|repo|database|table|namespace|domain|network|passphrase"
+    r"|slug|tag|alias|project|tenant|region|channel|queue|ssid|login|account|environment)(?!\w))"
     r"|番号|コード|ID|型番|品番|パスワード|合言葉|ユーザー名|コードネーム|ホスト名|ブランチ名?"
 )
 _IS = r"(?:'s| is| was)(?: now| actually| called| named)?| ?[:=#]| ?[はが]、?"
 _NAMED = re.compile(
-    rf"(?:{_LABEL})(?: name)?(?:(?:{_IS})? ?[\"「']?"
+    rf"(?:{_LABEL}|reservation|booking)(?: name)?(?:(?:{_IS}|,)? ?[\"「']?"
     r"(?P<shaped>[A-Z]{4,20}(?:-[A-Z]{1,20}){0,4}\b|[A-Za-z]{1,30}(?:[-_./][A-Za-z]{1,30}){1,6})"
     rf"|(?:{_IS}) ?"
     r"(?P<word>[A-Z][A-Za-z]{2,30}|\"[^\"]{2,40}\"|「[^」]{2,40}」|[ァ-ー]{3,20}(?=です)))",
@@ -143,6 +148,8 @@ def _typed(match: re.Match[str]) -> tuple[int, int, str]:
     """A bare number, or a code as short as PS5, is known by the words before it."""
     start, end = match.span()
     type_ = str(match.lastgroup)
+    if type_ == "span" and _FIGURE.match(match[0]):
+        return start, end, "figure"
     if type_ == "number" or (type_ == "id" and _SHORT_ID.fullmatch(match[0])):
         before = (match.string, max(0, start - 30), start)
         if _NUMBERED.search(*before):

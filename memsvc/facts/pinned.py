@@ -58,7 +58,7 @@ def app_facts(scope: Scope, session_id: int | None) -> list[PinnedFact]:
     """What the app pinned, by key. A session's fact hides the user's of the same key."""
     found = load_facts(scope, _BY_APP, session_id=session_id)
     found.sort(key=lambda versions: versions[-1].session_id is not None)
-    by_key = {versions[-1].key: _pinned(versions) for versions in found}
+    by_key = {versions[-1].key: as_pinned(versions) for versions in found}
     return [by_key[key] for key in sorted(by_key)]
 
 
@@ -78,7 +78,7 @@ def extracted_facts(
         if versions[-1].session_id == session_id
         and versions[-1].id > promoted.get(versions[-1].key, 0)
     ]
-    return [_pinned(versions) for versions in ranked(own)]
+    return [as_pinned(versions) for versions in ranked(own)]
 
 
 def fit_facts(best_first: Iterable[PinnedFact], budget_tokens: int) -> list[PinnedFact]:
@@ -116,7 +116,7 @@ def ranked(found: Sequence[list[Version]]) -> list[list[Version]]:
     return [in_order[place] for place in sorted(places, key=lambda place: -worth[place])]
 
 
-def _pinned(versions: list[Version]) -> PinnedFact:
+def as_pinned(versions: list[Version]) -> PinnedFact:
     current = versions[-1]
     value, tokens = current.value, current.tokens
     if earlier := background(versions):

@@ -28,10 +28,9 @@ _LOOSE_CHARACTERS = 200
 _CHARACTERS_READ = {"user": 1_000_000, "assistant": 20_000}
 
 _EXACT = frozenset({"id", "email", "phone", "amount", "date", "version", "path", "link"})
-_MEASURED = frozenset({"quantity", "model", "day", "figure", "street"})
+_MEASURED = frozenset({"quantity", "model", "day", "figure", "street", "time"})
 _ITEM = re.compile(r"\s*(?:[-*•・]|\d{1,2}[.)、])")
 _PRONOUN = re.compile(r"(?:\S+ ){0,4}(?:it|that|them|this one)\b|それ|これは|そこ")
-_TIME_OF_DAY = re.compile(r"(?:day|曜日?)\W{0,2}(?:at |の)?\d")
 
 
 @dataclass(slots=True, eq=False)
@@ -102,11 +101,12 @@ def _judge_user(sentence: str) -> Finding | None:
     lower = own.lower()
     literals = find_literals(sentence)
     asserted = not cues.is_question(lower)
-    if asserted and (laid_down := _laid_down(lower)):
+    laid_down = _laid_down(lower) if asserted else None
+    if has_code(sentence) and (not laid_down or laid_down[1] <= SCORES["code"]):
+        return Finding(sentence, "code", SCORES["code"], literals)
+    if laid_down:
         kind, score = laid_down
         return Finding(sentence, kind, score + _LABELLED_BONUS * bool(literals), literals)
-    if has_code(sentence):
-        return Finding(sentence, "code", SCORES["code"], literals)
     # Someone else's order is not to slip in on the strength of a value that it holds.
     if not literals or (cues.REPORTED.search(lower) and constraints.FIRM.search(sentence.lower())):
         return None
@@ -115,8 +115,7 @@ def _judge_user(sentence: str) -> Finding | None:
     score = SCORES["value"] + _LABELLED_BONUS * labelled
     if types & _EXACT:
         return Finding(sentence, "value", score, literals)
-    measured = bool(types & _MEASURED or _TIME_OF_DAY.search(lower))
-    kept = asserted and (labelled or (measured and not cues.CHATTER.search(lower)))
+    kept = asserted and (labelled or (bool(types & _MEASURED) and not cues.CHATTER.search(lower)))
     return Finding(sentence, "value", score - _DOUBT_PENALTY, literals, tentative=not kept)
 
 
@@ -148,7 +147,9 @@ def _judge_assistant(sentence: str) -> Finding | None:
         literals = find_literals(sentence)
         if any(literal.type in _EXACT for literal in literals):
             return Finding(sentence, "value", SCORES["value"] + _LABELLED_BONUS, literals)
-    if decisions.FIRM.search(lower) and not (cues.is_question(lower) or cues.TENTATIVE.search(lower)):
+    if decisions.FIRM.search(lower) and not (
+        cues.is_question(lower) or cues.TENTATIVE.search(lower)
+    ):
         return Finding(sentence, "decision", SCORES["decision"], find_literals(sentence))
     return None
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from sqlalchemy import bindparam
 
 from memsvc.facts.outdated import Outdated, find_outdated
-from memsvc.facts.pinned import ranked
-from memsvc.facts.versions import VERSIONS, Version, load_facts
+from memsvc.facts.pinned import as_pinned, ranked
+from memsvc.facts.versions import VERSIONS, load_facts
 from memsvc.store.messages import MESSAGES, load_messages
 from memsvc.store.scope import Scope, select_own
 from memsvc.store.tables.conversations import messages
@@ -21,7 +21,7 @@ from memsvc.summaries.triggers import Trigger
 RANGE_TOKENS = 40_000
 """The most that one range covers, which any Claude model can read at once."""
 _RANGE_MESSAGES = 2_000
-_SUMMARY_TOKENS = 600
+_SUMMARY_TOKENS = 700
 # One call reads no more than this, however large the backlog: it holds the user's lock.
 _MESSAGES_READ = 2_000
 _FACTS_READ = 2_000
@@ -130,7 +130,7 @@ def _draft(
 ) -> StoredSummary:
     seqs = _sample(stretch.messages, max(_MESSAGES_READ // among, _FEWEST_READ))
     read = load_messages(scope, _CHOSEN, session=session_id, seqs=seqs)
-    found: list[list[Version]] = load_facts(
+    found = load_facts(
         scope,
         _FACTS,
         session=session_id,
@@ -139,7 +139,8 @@ def _draft(
         limit=max(_FACTS_READ // among, _FEWEST_READ),
     )
     language = language_of(each.text for each in read if each.role == "user")
-    sections = extractive.summarise(read, [each[-1] for each in ranked(found)], language)
+    pinned = [as_pinned(versions) for versions in ranked(found)]
+    sections = extractive.summarise(read, pinned, language, opening=stretch.first_seq == 1)
     outdated = find_outdated(scope, session_id, stretch.last_seq, stretch.first_seq)
     return StoredSummary(
         session_id=session_id,

@@ -1,16 +1,17 @@
-"""The summariser that needs no model. Every line but the topics is a sentence that was said."""
+"""The summariser that needs no model. Bar the topics, it only quotes sentences."""
 
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from memsvc.facts import cues
 from memsvc.facts.cues import Cue, any_of
 from memsvc.facts.extraction import words_of
+from memsvc.facts.pinned import PinnedFact
 from memsvc.facts.prose import split
 from memsvc.facts.terms import keywords, plain
-from memsvc.facts.versions import Version
 from memsvc.store.messages import StoredMessage
 from memsvc.summaries.sections import Sections, one_line
 
@@ -18,6 +19,8 @@ _CHARACTERS_READ = {"user": 3_000, "assistant": 1_000}
 _LONGEST_LINE = 300
 _LINES = 6
 _TOPICS = 10
+_OPENING_STATEMENTS = 12
+_SAID_LABEL = {"en": "The user said: ", "ja": "ユーザーの発言: "}
 _TOPICS_LABEL = {"en": "Topics: ", "ja": "話題: "}
 
 _WISH = Cue(
@@ -52,19 +55,35 @@ _UNSETTLED = Cue(
 )
 
 
-class _Sentence(NamedTuple):
+class Sentence(NamedTuple):
     seq: int
     role: str
     text: str
     lower: str
     keywords: list[str]
 
+    def is_statement(self) -> bool:
+        """Whether the user tells of something in earnest."""
+        return (
+            self.role == "user"
+            and len(self.keywords) > 1
+            and not (cues.is_question(self.lower) or cues.CHATTER.search(self.lower))
+        )
+
 
 def summarise(
-    messages: Sequence[StoredMessage], facts: Sequence[Version], language: str
+    messages: Sequence[StoredMessage], facts: Sequence[PinnedFact], language: str, *, opening: bool
 ) -> Sections:
-    """`facts` are those that the same stretch laid down, best first."""
-    sentences = [sentence for message in messages for sentence in _sentences(message)]
+    """`facts` are those that the same stretch laid down, best first.
+
+    The `opening` of a session also keeps the user's first statements, in whatever words. That is
+    where users lay things down, and no rule knows every wording.
+    """
+    sentences = [
+        sentence
+        for message in messages
+        for sentence in read_sentences(message.seq, message.role, words_of(message))
+    ]
     pinned: Sections = {"decision": [], "constraint": [], "value": []}
     for fact in facts:
         if len(fact.value) <= _LONGEST_LINE and (fact.kind != "code" or "\n" not in fact.value):
@@ -74,46 +93,44 @@ def summarise(
         for each in reversed(sentences)
         if each.role == "assistant" and _OUTCOME.search(each.lower)
     ]
-    candidates = {
-        "constraints": pinned["constraint"],
-        "decisions": pinned["decision"] + outcomes,
-        "open_questions": _open_questions(sentences, messages),
-        "goal": _goal(sentences, language),
-        "exact_values": pinned["value"],
+    open_questions = _open_questions(sentences, messages)[:_LINES]
+    taken = "\n".join([*(one_line(fact.value) for fact in facts), *open_questions])
+    sections = {
+        "goal": _goal(sentences, taken, language, _OPENING_STATEMENTS if opening else 1),
+        "decisions": (pinned["decision"] + outcomes)[:_LINES],
+        "constraints": pinned["constraint"][:_LINES],
+        "open_questions": open_questions,
+        "exact_values": pinned["value"][:_LINES],
     }
-    sections: Sections = {}
-    used: set[str] = set()
-    for name, lines in candidates.items():
-        sections[name] = [line for line in dict.fromkeys(lines) if line not in used][:_LINES]
-        used.update(sections[name])
-    return sections
+    return {name: list(dict.fromkeys(lines)) for name, lines in sections.items()}
 
 
-def _sentences(message: StoredMessage) -> Iterator[_Sentence]:
-    words = words_of(message)[: _CHARACTERS_READ.get(message.role, 0)]
+def read_sentences(seq: int, role: str, words: str) -> Iterator[Sentence]:
+    """The writer's own sentences from the start of a message."""
+    words = words[: _CHARACTERS_READ.get(role, 0)]
     text = plain(words)
-    for start, end, voice in split(text, may_paste=message.role == "user"):
+    for start, end, voice in split(text, may_paste=role == "user"):
         if voice == "own" and end - start <= _LONGEST_LINE:
             lower = text[start:end].lower()
             line = one_line(words[start:end])
-            yield _Sentence(message.seq, message.role, line, lower, keywords(lower))
+            yield Sentence(seq, role, line, lower, keywords(lower))
 
 
-def _goal(sentences: list[_Sentence], language: str) -> list[str]:
-    """The user's first wish, the topics, and then the wishes that cover most of the talk."""
+def _goal(sentences: list[Sentence], taken: str, language: str, statements: int) -> list[str]:
+    """The first wish, the topics, the first statements, and the wishes that cover most talk."""
     own = [each for each in sentences if each.role == "user" and len(each.keywords) > 1]
     counts = Counter(word for each in sentences for word in set(each.keywords) if len(word) > 1)
     # A long word that recurs says more about the subject than a short one.
     weights = {word: math.log(count + 0.5) * min(_size(word), 9) for word, count in counts.items()}
     spoken = dict.fromkeys(word for each in own for word in each.keywords if counts[word] > 1)
     topics = sorted(spoken, key=lambda word: (-weights[word], word))[:_TOPICS]
-    wishes = [each for each in own if _WISH.search(each.lower)] or own[:1]
+    wishes = [each for each in own if _WISH.search(each.lower)]
 
-    def worth(sentence: _Sentence) -> float:
+    def worth(sentence: Sentence) -> float:
         words = sorted(set(sentence.keywords))
         return sum(weights.get(word, 0) for word in words) / math.sqrt(len(words) + 4)
 
-    chosen: list[_Sentence] = []
+    chosen: list[Sentence] = []
     while wishes and len(chosen) < _LINES:
         chosen.append(max(wishes, key=worth) if chosen else wishes[0])
         wishes = [each for each in wishes if each.keywords != chosen[-1].keywords]
@@ -121,10 +138,15 @@ def _goal(sentences: list[_Sentence], language: str) -> list[str]:
     lines = [each.text for each in chosen]
     if topics:
         lines.insert(1, _TOPICS_LABEL[language] + ", ".join(topics))
-    return lines
+    said = {
+        tuple(each.keywords): _SAID_LABEL[language] + each.text
+        for each in islice(filter(Sentence.is_statement, own), 3 * statements)
+        if each.text not in lines and each.text not in taken
+    }
+    return [*lines[:2], *islice(said.values(), statements), *lines[2:]]
 
 
-def _open_questions(sentences: list[_Sentence], messages: Sequence[StoredMessage]) -> list[str]:
+def _open_questions(sentences: list[Sentence], messages: Sequence[StoredMessage]) -> list[str]:
     """What was called unsettled, and what the user asked and wrote on from with no reply."""
     roles = {message.seq: message.role for message in messages}
     return [

@@ -153,7 +153,8 @@ class Rewriter:
         pin_quotes(scope, [(by_seq[each.message], each.kind, each.quote) for each in quotes])
 
         outdated = find_outdated(scope, draft.session_id, draft.last_seq, draft.first_seq)
-        sections = without(merge([each.sections for each in answers]), outdated.is_repeated_in)
+        merged = merge([each.sections for each in answers] or [draft.sections])
+        sections = without(merged, outdated.is_repeated_in)
         sections["exact_values"] = _borne_out(sections["exact_values"], task)
         written = replace(
             draft,

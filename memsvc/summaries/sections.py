@@ -18,6 +18,7 @@ HEADINGS = {
 }
 _UNKNOWN = {"en": "(unknown)", "ja": "（不明）"}
 _LINE_TOKENS = 2
+_GOAL_TURNS = 4
 
 
 def language_of(texts: Iterable[str]) -> str:
@@ -42,21 +43,32 @@ def merge(oldest_first: Sequence[Sections]) -> Sections:
     ends = chain.from_iterable(zip(oldest_first, reversed(oldest_first), strict=True))
     inwards = list(islice(ends, len(oldest_first)))
     merged = {name: _in_turns(each[name] for each in inwards) for name in HEADINGS}
+    # What the user came for is said at the start, so the first summary has every other line.
+    merged["goal"] = _in_turns(
+        [inwards[0]["goal"], _in_turns(each["goal"] for each in inwards[1:])]
+    )
     # An old question has probably been settled since.
     merged["open_questions"] = _in_turns(each["open_questions"] for each in oldest_first[:-3:-1])
     return merged
 
 
 def fit(sections: Sections, budget_tokens: int) -> Sections:
-    """The best lines of each heading in turn, for as long as they fit."""
+    """The best lines of each heading in turn, for as long as they fit.
+
+    The goal has more turns, since the pinned facts stand in for most of the other headings.
+    """
+    queue = sorted(
+        (place / (_GOAL_TURNS if name == "goal" else 1), name, line)
+        for name in HEADINGS
+        for place, line in enumerate(sections[name])
+    )
     kept: Sections = {name: [] for name in HEADINGS}
-    for lines in zip_longest(*(sections[name] for name in HEADINGS)):
-        before = budget_tokens
-        for name, line in zip(HEADINGS, lines, strict=True):
-            if line and (tokens := estimate_text(line) + _LINE_TOKENS) <= budget_tokens:
-                budget_tokens -= tokens
-                kept[name].append(line)
-        if budget_tokens == before and budget_tokens < 50:
+    misses = 0
+    for _, name, line in queue:
+        if (tokens := estimate_text(line) + _LINE_TOKENS) <= budget_tokens:
+            budget_tokens -= tokens
+            kept[name].append(line)
+        elif (misses := misses + 1) > len(HEADINGS):
             break
     return kept
 

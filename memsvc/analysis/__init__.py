@@ -1,0 +1,1 @@
+"""Which context strategy suits a body of conversations, judged by replaying some."""
