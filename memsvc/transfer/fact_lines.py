@@ -72,7 +72,7 @@ class FactLine(Model):
         return self
 
     @classmethod
-    def of(cls, row: AnyRow) -> Self:
+    def of(cls, row: AnyRow) -> "FactLine":
         shared = ("key", "value", "kind", "session", "origin", "created_at", "expires_at", "score")
         return cls.model_construct(
             type="removed_fact" if row.origin == "removed" else "fact",
@@ -100,7 +100,7 @@ class FactImport:
                 return False
         key = self._local_key(scope, line, source.id) if source else line.key
         stored = [row for row in scope.run(_UNDER_KEY, key=key) if row.name == line.session]
-        if _is_known(line, source and source.id, stored):
+        if _is_known(line, source.id if source else None, stored):
             return False
         if reason := self._refusal(scope, line, key, stored):
             self._skips.add(where, reason)

@@ -1,6 +1,6 @@
 """Summaries in an export. They name their messages by id, since positions differ between stores."""
 
-from typing import Literal, Self
+from typing import Literal
 
 from pydantic import Field, field_validator
 from sqlalchemy import bindparam
@@ -64,7 +64,7 @@ class SummaryLine(Model):
         return {name: sections.get(name, []) for name in HEADINGS}
 
     @classmethod
-    def of(cls, row: AnyRow) -> Self:
+    def of(cls, row: AnyRow) -> "SummaryLine":
         return cls.model_construct(
             type="summary",
             sources=row.sources if row.level == "range" else [],

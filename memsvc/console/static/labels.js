@@ -122,5 +122,5 @@ export const SIGNALS = {
   length: t("Length"),
   long_reply: t("Part of a long reply"),
   early_in_session: t("Place in the session"),
-  rerank: t("Reranker"),
+  reranker: t("Reranker"),
 };

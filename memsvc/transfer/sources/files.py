@@ -90,7 +90,7 @@ def _members(path: Path, stack: ExitStack) -> list[_Member]:
         return _choose(
             path,
             [
-                _Member(str(file.relative_to(path)), file.stat().st_size, partial(file.open, "rb"))
+                _Member(str(file.relative_to(path)), file.stat().st_size, partial(_open, file))
                 for file in files
             ],
         )
@@ -109,6 +109,10 @@ def _members(path: Path, stack: ExitStack) -> list[_Member]:
     size = binary.seek(0, io.SEEK_END)
     binary.seek(0)
     return [_Member(path.name, size, lambda: binary)]
+
+
+def _open(file: Path) -> IO[bytes]:
+    return file.open("rb")
 
 
 def _choose(path: Path, members: list[_Member]) -> list[_Member]:

@@ -50,7 +50,7 @@ def _read(value: Any, where: str, thread: Thread) -> Iterator[Item]:
         yield Derived(
             where,
             json.dumps(record, ensure_ascii=False),
-            record["type"],
+            str(record["type"]),
             as_text(record.get("session")),
         )
     elif record.get("type") == "message" and isinstance(record.get("message"), dict):

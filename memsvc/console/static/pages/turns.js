@@ -71,7 +71,7 @@ function chart(contexts) {
 
 function reported(usage) {
   const input = usage?.input_tokens ?? usage?.prompt_tokens;
-  if (typeof input !== "number") return null;
+  if (typeof input !== "number") return "–";
   // Anthropic counts cached tokens apart from the input, and OpenAI within it.
   const read = usage.cache_read_input_tokens ?? 0;
   const total = input + read + (usage.cache_creation_input_tokens ?? 0);
