@@ -83,7 +83,7 @@ def outdate_some(scope: Scope, encoder_id: int) -> bool:
 def load_texts(scope: Scope, queue: Queue, limit: int) -> dict[int, str]:
     """What to embed for the newest chunks of the queue, by chunk id."""
     rows = [Waiting(*row) for row in scope.run(_NEWEST, encoder_id=queue.encoder_id, limit=limit)]
-    texts = dict(scope.run(_TEXTS, ids=list({row.message_id for row in rows})).tuples().all())
+    texts = dict(scope.run(_TEXTS, ids=list({row.message_id for row in rows})).all())
     return {
         row.id: (f"{row.speaker}: " if row.speaker else "")
         + texts[row.message_id][row.start : row.stop]

@@ -4,7 +4,6 @@ python -m scripts.benchmarks.compare RECALL_FOLDER
 """
 
 import argparse
-import json
 import tempfile
 import time
 from collections import defaultdict
@@ -13,18 +12,18 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import count, islice
 from pathlib import Path
 from statistics import mean
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from platformdirs import user_cache_path
 
 from memsvc import clock
+from scripts.benchmarks.histories import SETS, History, read_histories, share_found
 from scripts.benchmarks.peers.systems import NAMES, Memsvc, Message, System, prepare
 from scripts.benchmarks.reporting import milliseconds, note, percentile, print_table
 
-History = dict[str, Any]
 Figures = dict[str, float]
 
-_SETS = {"locomo": "LoCoMo", "realtalk": "REALTALK", "japanese": "Japanese"}
+_SETS = ("locomo", "realtalk", "japanese")
 _PEERS = ("mem0", "hindsight", "hindsight-rerank")
 _BULK_BATCH = 100
 _TURNS_PER_SESSION = 10
@@ -57,7 +56,7 @@ def measure(system: System, histories: list[History], options: argparse.Namespac
     note("  loaded")
     started = time.perf_counter()
     with system.server:
-        system.search(first["id"], "What did we last talk about?", _end(first))
+        system.search(first["id"], "What did we last talk about?", first["now"])
         figures[START.label] = time.perf_counter() - started
         figures |= _ask(system, histories)
         if isinstance(system, Memsvc):
@@ -83,12 +82,12 @@ def _ask(system: System, histories: list[History]) -> Figures:
     """Each question is asked once, so no cache could help."""
     times, shares = [], defaultdict(list)
     for history in histories:
-        label = f"recall@10, {_SETS[history['id'].partition('-')[0]]}"
+        label = f"recall@10, {SETS[history['set']]}"
         for question in history["questions"]:
             started = time.perf_counter()
-            found = system.search(history["id"], question["query"], _end(history))
+            found = system.search(history["id"], question["query"], history["now"])
             times.append(1_000 * (time.perf_counter() - started))
-            shares[label].append(mean(source in found for source in question["evidence"]))
+            shares[label].append(share_found(question, found))
     recall = {label: 100.0 * mean(values) for label, values in shares.items()}
     return recall | {SEARCH.label: percentile(times), SEARCH_TAIL.label: percentile(times, 95)}
 
@@ -162,10 +161,6 @@ def _turns(history: History, label: str, skip: int = 0) -> Iterator[tuple[Messag
         yield question, answer
 
 
-def _end(history: History) -> str:
-    return str(history["messages"][-1]["created_at"])
-
-
 def report(results: dict[str, Figures]) -> None:
     labels = [label for label in next(iter(results.values())) if label.startswith("recall")]
     rows: list[list[object]] = [
@@ -209,8 +204,7 @@ def draw(results: dict[str, Figures], path: Path) -> None:
     figure.savefig(path)
 
 
-def _read(path: Path, most_messages: int | None) -> History:
-    history: History = json.loads(path.read_bytes())
+def _cut(history: History, most_messages: int | None) -> History:
     history["messages"] = history["messages"][:most_messages]
     kept = {message["id"] for message in history["messages"]}
     history["questions"] = [q for q in history["questions"] if kept >= set(q["evidence"])]
@@ -221,7 +215,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="holds the recall histories")
     parser.add_argument("--systems", nargs="+", choices=NAMES, default=NAMES[:4])
-    parser.add_argument("--histories", type=int, default=1, help="of each set, smallest first")
+    parser.add_argument("--histories", type=int, default=1, help="of each set")
     parser.add_argument("--messages", type=int, help="cut each history short, for a trial")
     parser.add_argument("--adds", type=int, default=45)
     parser.add_argument("--clients", type=int, default=32)
@@ -234,12 +228,8 @@ def main() -> None:
     )
     parser.add_argument("--chart", type=Path, help="an .svg or .png file to draw")
     options = parser.parse_args()
-    histories = []
-    for name in _SETS:
-        files = sorted(options.folder.glob(f"{name}-*.json"), key=lambda file: file.stat().st_size)
-        histories += [_read(file, options.messages) for file in files[: options.histories]]
-    if not histories:
-        parser.error(f"{options.folder} holds no recall histories")
+    whole = read_histories(options.folder, _SETS, options.histories)
+    histories = [_cut(history, options.messages) for history in whole]
     results = {}
     for name in options.systems:
         note(name)

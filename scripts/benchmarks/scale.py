@@ -4,7 +4,6 @@ python -m scripts.benchmarks.scale RECALL_FOLDER
 """
 
 import argparse
-import json
 import tempfile
 import time
 from collections.abc import Iterator
@@ -16,6 +15,7 @@ from pathlib import Path
 from memsvc.memory import Memory
 from memsvc.settings import Settings
 from scripts.benchmarks.filling import chat_texts, fill
+from scripts.benchmarks.histories import read_histories
 from scripts.benchmarks.reporting import milliseconds, note, percentile, print_table
 from scripts.benchmarks.serving import Server, memsvc_server
 
@@ -85,7 +85,7 @@ def main() -> None:
     parser.add_argument("--each", type=int, default=50, help="messages of each of those users")
     options = parser.parse_args()
     texts = chat_texts(options.folder)
-    histories = [json.loads(file.read_bytes()) for file in sorted(options.folder.glob("*.json"))]
+    histories = read_histories(options.folder, ("locomo", "realtalk", "japanese"))
     questions = [question["query"] for each in histories for question in each["questions"]]
     queries = questions[:: max(1, len(questions) // options.queries)][: options.queries]
     if options.only != "users":

@@ -74,9 +74,11 @@ class Mirror:
 
     def candidates(self, scope: Scope, query: Floats, count: int) -> Candidates | None:
         copy, process = self._ready.get(scope.user_id), self._process
+        if copy and copy.generation != self._generation(scope):
+            copy = None
         if copy is None or copy.version < scope.version:
             self.notice(scope)
-        if not (copy and process and copy.generation == self._generation(scope)):
+        if not (copy and process):
             QUERIES.labels("behind").inc()
             return None
         try:
