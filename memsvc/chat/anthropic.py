@@ -121,7 +121,9 @@ def _read_result(raw: Json) -> Result:
         if isinstance(raw["content"], list):
             native["content"] = _write_all(blocks)
     call_id = fields.identifier(raw, "tool_use_id")
-    return Result(call_id, blocks, is_error, status == "running", native)
+    return Result(
+        call_id, blocks, is_error, status == "running", native if any(map(_says, blocks)) else None
+    )
 
 
 def write_block(block: Block) -> Json:
@@ -143,6 +145,8 @@ def write_block(block: Block) -> Json:
             if content := _write_all(block.content):
                 plain = len(content) == 1 and content[0]["type"] == "text"
                 result["content"] = content[0]["text"] if plain else content
+            elif block.is_error:
+                result["content"] = "Error."  # An error without content is refused.
             if block.running:
                 result["status"] = "running"
             elif block.is_error:
@@ -152,7 +156,11 @@ def write_block(block: Block) -> Json:
 
 
 def _write_all(blocks: Sequence[Block]) -> list[Json]:
-    return [write_block(each) for each in blocks if not isinstance(each, Text) or each.text.strip()]
+    return [write_block(block) for block in blocks if _says(block)]
+
+
+def _says(block: Block) -> bool:
+    return not isinstance(block, Text) or bool(block.text.strip())
 
 
 def read_arguments(arguments: Json | str) -> Json:

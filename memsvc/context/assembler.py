@@ -5,23 +5,25 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC
+from datetime import timedelta
 
 from memsvc.chat.messages import Message, Text
-from memsvc.context import reporting, server_edits
+from memsvc.context import planning, reporting, server_edits
+from memsvc.context.binding import new_context_id
 from memsvc.context.calibration import calibrate, estimate_limit
 from memsvc.context.draft import Draft
-from memsvc.context.fitting import Sparing
+from memsvc.context.fitting import Fitter, least_tokens
 from memsvc.context.history import History
 from memsvc.context.layout import FILLER, Layout
 from memsvc.context.models import Context
+from memsvc.context.moves import Moves
 from memsvc.context.options import Options
-from memsvc.context.planning import LEAST_SHARE, Plan, Planner
+from memsvc.context.planning import Plan
 from memsvc.context.preamble import Preamble, write_preamble
 from memsvc.context.recollection import Head, Recalled, Sources, read_head, write_snippets
 from memsvc.context.rendering import render
+from memsvc.context.retreats import Sparing
 from memsvc.context.state import Calibration, State, Window
-from memsvc.context.thinking import new_context_id
 from memsvc.errors import InvalidInput
 from memsvc.facts.pinned import PinnedFact
 from memsvc.recall.models import Snippet
@@ -81,22 +83,31 @@ def assemble(
         history = _without_open_question(history, state.window)
     preamble = write_preamble(options, history.prompts, pinned if options.pins else ())
     calibration = _within_reach(calibrate(state, history), preamble, history, options)
-    turn_seq = state.turn_seq if continues_turn(state, history) else history.turn_seq
-    zone = options.now.tzinfo or UTC
-    held = None if shown is None else write_snippets(shown, math.inf, zone)
+    if not continues_turn(state, history):
+        offset = options.now.utcoffset() or timedelta()
+        state = replace(state, turn_seq=history.turn_seq, utc_offset_seconds=offset.total_seconds())
+    held = None if shown is None else write_snippets(shown, math.inf, state.utc_offset_seconds)
 
-    layout = Layout(history, options, preamble, key, turn_seq)
-    plan = Planner(layout, state, calibration, sources, held).plan()
+    room = estimate_limit(options.budget_tokens, calibration) - preamble.tokens
+    fitter = Fitter(
+        Layout(history, options, preamble, key, state.turn_seq),
+        Moves(history, options, room),
+        sources,
+        state,
+        calibration,
+        read_head(state.window, sources),
+        held,
+    )
+    plan = planning.plan(fitter)
     if plan is None:
         raise _too_small(preamble, history, options)
     if plan.cause:
         calibration = Calibration(calibration.scale)
-    room = estimate_limit(options.budget_tokens, calibration) - preamble.tokens
-    head, recalled, draft = _complete(plan, state, sources, held, room)
+    head, recalled, draft = _complete(plan, fitter)
 
     context = Context.model_construct(
-        context_id=new_context_id(draft.digest, history.last_seq),
-        request=render(draft.slots, preamble, options, turn_seq),
+        context_id=new_context_id(draft.digest(), history.last_seq),
+        request=render(draft.slots, preamble, options, state.turn_seq),
         parts=reporting.parts(preamble, head, draft, recalled),
         tokens=reporting.tokens(preamble, draft, calibration),
         edits=reporting.edits(history, plan.window, head, draft),
@@ -106,8 +117,7 @@ def assemble(
     new_state = replace(
         state,
         window=plan.window,
-        stale_thinking=tuple(draft.stale_thinking),
-        turn_seq=turn_seq,
+        stale_thinking=frozenset(draft.stale_thinking),
         requested_seq=state.requested_seq if history.in_loop else history.requested_seq,
         seq=history.last_seq,
         estimate_tokens=preamble.tokens + draft.tokens,
@@ -116,16 +126,15 @@ def assemble(
     return Assembly(context, new_state, recalled.snippets)
 
 
-def _complete(
-    plan: Plan, state: State, sources: Sources, held: Recalled | None, room: int
-) -> tuple[Head, Recalled, Draft]:
+def _complete(plan: Plan, fitter: Fitter) -> tuple[Head, Recalled, Draft]:
     """Fetches what the plan left room for."""
     window, layout, options = plan.window, plan.layout, plan.layout.options
+    state, sources, held, room = fitter.state, fitter.sources, fitter.held, fitter.moves.room_tokens
     stale = state.stale_thinking if plan.sparing else None
     found = held.snippets if held else _recall(layout, window, sources)
     recalled = held if held and plan.sparing == Sparing.SNIPPETS else Recalled()
-    if plan.unchanged:
-        head, draft = plan.unchanged
+    if plan.draft:
+        head, draft = fitter.head, plan.draft
     else:
         head = read_head(window, sources)
         draft = layout.draft(window, head, recalled, stale)
@@ -136,10 +145,10 @@ def _complete(
         spare = room - draft.tokens
         # Tool results will need room too, or the next step would have to rewrite.
         if options.tools or layout.history.in_loop:
-            spare = min(spare, max(spare // 3, int(room * LEAST_SHARE)))
-        zone = options.now.tzinfo or UTC
-        recalled = write_snippets(found, min(spare, options.snippet_tokens), zone)
-        if recalled.snippets:
+            spare = min(spare, max(spare // 3, least_tokens(room)))
+        spare = min(spare, options.snippet_tokens)
+        recalled = write_snippets(found, spare, state.utc_offset_seconds)
+        if recalled.message and not layout.append_snippets(draft, recalled.message):
             draft = layout.draft(window, head, recalled, stale)
             if draft.tokens > room:
                 draft = layout.draft(window, head, recalled, None)
@@ -151,7 +160,8 @@ def _recall(layout: Layout, window: Window, sources: Sources) -> Sequence[Snippe
         return ()
     raw = [entry for entry in layout.history.entries if window.holds(entry.seq)]
     found = sources.snippets({entry.id for entry in raw})
-    said = {entry.message.words for entry in raw} if found else ()
+    blocks = (block for entry in raw for block in entry.message.blocks)
+    said = {block.text for block in blocks if type(block) is Text} if found else ()
     return [each for each in found if each.text not in said and each.role != "system"]
 
 

@@ -1,9 +1,10 @@
 """Corrects the offline estimate by what the provider reported."""
 
 import math
+from itertools import takewhile
 
 from memsvc.chat.messages import Compaction, Json, Opaque
-from memsvc.context.history import Entry, History
+from memsvc.context.history import History
 from memsvc.context.state import Calibration, State
 
 _LOWEST_SCALE = 0.4
@@ -24,11 +25,8 @@ def measure(reported_tokens: int, estimate_tokens: int) -> Calibration:
 
 def calibrate(state: State, history: History) -> Calibration:
     """Compares the last context with the usage of the reply to it."""
-    replies: list[Entry] = []
-    for entry in reversed(history.entries):
-        if entry.seq <= state.seq:
-            break
-        replies = [entry, *replies] if entry.role == "assistant" else []
+    since = (entry for entry in history.entries if entry.seq > state.seq)
+    replies = takewhile(lambda entry: entry.role == "assistant", since)
     # The provider's own tools and edits make its count one of other input, or of several passes.
     for entry in replies:
         if entry.applied_edits or {Opaque, Compaction} & set(map(type, entry.message.blocks)):

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from memsvc.chat.messages import Message
+from memsvc.context.binding import Prefix
 from memsvc.context.history import Entry
 from memsvc.context.models import Edit, EditType
 
@@ -52,8 +53,11 @@ class Draft:
     """Of the messages alone, uncorrected."""
     thinking_tokens: int
     stale_thinking: list[int]
-    digest: str
-    """Of all that a thinking block written in reply would be bound to."""
+    prefix: Prefix | None
+    """None for OpenAI, whose reasoning is bound to nothing earlier."""
+
+    def digest(self) -> str:
+        return self.prefix.digest() if self.prefix else "0"
 
 
 def into_rounds(slots: list[Slot]) -> list[Round]:

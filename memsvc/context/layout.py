@@ -8,6 +8,7 @@ from memsvc.chat.messages import Block, Compaction, Message, Text
 from memsvc.chat.quoting import enclose, escape
 from memsvc.chat.translation import translate
 from memsvc.context import thinking
+from memsvc.context.binding import Prefix
 from memsvc.context.clearing import clear
 from memsvc.context.draft import Draft, Edits, Round, Slot, into_rounds
 from memsvc.context.history import Entry, History, is_paused
@@ -48,15 +49,25 @@ class Layout:
         )
 
         bound = self.options.format == "anthropic"
-        prefix = thinking.Prefix(self.preamble, self.key) if bound else None
+        prefix = Prefix(self.preamble, self.key) if bound else None
 
         def allowed(entry: Entry) -> bool:
             return stale is not None and entry.seq not in stale and self.history.trusts(entry)
 
         slots, thinking_tokens, dropped = thinking.drop_stale(slots, prefix, allowed, edits)
         tokens = sum([slot.message.tokens for slot in slots])
-        digest = prefix.digest() if prefix else "0"
-        return Draft(slots, edits, tokens, thinking_tokens, dropped, digest)
+        return Draft(slots, edits, tokens, thinking_tokens, dropped, prefix)
+
+    def append_snippets(self, draft: Draft, snippets: Message) -> bool:
+        """Saves laying all out again where they go last, as on most turns. False elsewhere."""
+        last = draft.slots[-1]
+        if not (last.entry and last.entry.seq == self.turn_seq and last.entry.asks):
+            return False
+        draft.slots.append(Slot(snippets, part="snippets"))
+        draft.tokens += snippets.tokens
+        if draft.prefix:
+            draft.prefix.add(snippets)
+        return True
 
     def _rounds(self, window: Window, edits: Edits) -> list[Round]:
         slots = []
@@ -167,8 +178,8 @@ def _cut(slot: Slot, cut: Cut, edits: Edits) -> None:
     blocks = [
         block if cut.spare_words and isinstance(block, Text) else cut_block(block, cut.cap_tokens)
         for block in message.blocks
+        if cut.cap_tokens or isinstance(block, Text)
     ]
-    changed = sum(new is not was for new, was in zip(blocks, message.blocks, strict=True))
-    if changed:
+    if changed := len(message.blocks) - len({*map(id, blocks)} & {*map(id, message.blocks)}):
         slot.message = message.holding(blocks)
         edits.note("cut", slot.entry, message.tokens, slot.message.tokens, changed)

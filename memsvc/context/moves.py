@@ -8,7 +8,10 @@ from memsvc.chat.messages import Call
 from memsvc.context import clearing
 from memsvc.context.history import Entry, History
 from memsvc.context.options import Options
+from memsvc.context.server_edits import Compacted
 from memsvc.context.state import Cut, Window
+
+SMALLEST_CAP_TOKENS = 32
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,6 +80,22 @@ class Moves:
             summary_through=start - 1 if self.options.summarises and start else 0,
         )
 
+    def skip_unread(self, window: Window) -> Window:
+        history = self.history
+        first = next(entry for entry in history.entries if entry.seq > history.unread_seq)
+        window = self.advance(window, first.seq)
+        left = (window.left[0] + history.unread[0], window.left[1] + history.unread[1])
+        return replace(window, left=left, trigger="budget")
+
+    def adopt(self, window: Window, compacted: Compacted) -> Window:
+        """Has a compaction block stand for the messages that it covers, in place of a summary."""
+        history = self.history
+        start = next(entry.seq for entry in history.entries if entry.seq >= compacted.first_seq)
+        window = self.advance(window, start, spare_excluded=False)
+        done = history.answered and history.last is not None and history.last.seq < start
+        carried = () if done else window.carried
+        return replace(window, compaction=compacted.entry.seq, summary_through=0, carried=carried)
+
     def excluded(self, window: Window, before_seq: int) -> list[int]:
         """The rounds that use an excluded tool, as seqs: the newest, within half the room."""
         names = self.options.clearing.exclude_tools
@@ -100,6 +119,14 @@ class Moves:
                 spare -= tokens
         return seqs
 
+    def cuttable(self, window: Window) -> list[Entry]:
+        """All but a question not yet answered, whose attachments stay if they can fit at all."""
+        task = self.history.task
+        whole = (
+            task if task and task is self.history.last and task.tokens <= self.room_tokens else None
+        )
+        return [entry for entry in self.held(window) if entry is not whole]
+
     def uncleared_calls(self, window: Window) -> list[clearing.Position]:
         return [call for call in clearing.find_calls(self.held(window)) if call >= window.cleared]
 
@@ -112,6 +139,7 @@ class Moves:
     def cut(self, window: Window, entries: Sequence[Entry], cap_tokens: int) -> Window:
         """Cuts every block of `entries` down to the cap, except the user's newest words."""
         cuts, facts_before = dict(window.cuts), window.facts_before
+        cap_tokens = max(cap_tokens, SMALLEST_CAP_TOKENS)
         for entry in entries:
             known = cuts.get(entry.seq)
             if entry.tokens > cap_tokens:

@@ -39,6 +39,9 @@ class Search:
 class Found:
     search: Search
     snippets: Sequence[Snippet]
+    user_id: int
+    epoch: int
+    """The user as of before the search."""
 
 
 class SearchNeeded(Exception):
@@ -77,7 +80,12 @@ def newest_message_id(scope: Scope) -> int:
     return scope.run(_NEWEST_ID).scalar() or 0
 
 
-def still_stored(scope: Scope, snippets: Sequence[Snippet]) -> list[Snippet]:
-    ids = [snippet.message_id for snippet in snippets]
-    stored = set(scope.run(_EXISTING, ids=ids).scalars()) if ids else ()
-    return [snippet for snippet in snippets if snippet.message_id in stored]
+def still_stored(scope: Scope, found: Found) -> Sequence[Snippet]:
+    # A user who was erased and has come back hands out the same message ids again.
+    if scope.user_id != found.user_id or not found.snippets:
+        return ()
+    if scope.epoch == found.epoch:
+        return found.snippets
+    ids = [snippet.message_id for snippet in found.snippets]
+    stored = set(scope.run(_EXISTING, ids=ids).scalars())
+    return [snippet for snippet in found.snippets if snippet.message_id in stored]

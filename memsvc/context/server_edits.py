@@ -1,17 +1,28 @@
 """Anthropic's own context editing and compaction: the parameters out, and the blocks back."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from memsvc.chat.messages import Compaction, Json
+from memsvc.context.binding import read_context_id
 from memsvc.context.draft import Edits, Slot
 from memsvc.context.history import Entry, History
 from memsvc.context.options import LOWEST_COMPACTION_TRIGGER, Compacting, Options
-from memsvc.context.thinking import read_context_id
+from memsvc.context.state import Window
 
 _EDITING_BETA = "context-management-2025-06-27"
 _THRESHOLD_BETA = "compact-2026-01-12"
 _ON_DEMAND_BETA = "compact-2026-09-04"
 _CLEAR_AT_BETA = "mid-conversation-system-clear-at-2026-08-21"
+
+
+@dataclass(frozen=True, slots=True)
+class Compacted:
+    entry: Entry
+    first_seq: int
+    """Where the messages that its block does not cover begin."""
+    can_stay: bool
+    """Whether the provider also takes the block after the messages that it covers."""
 
 
 def server_parameters(slots: Sequence[Slot], options: Options) -> Json:
@@ -79,10 +90,17 @@ def compaction_of(entry: Entry, history: History, options: Options) -> Compactio
     return None
 
 
-def first_uncompacted(entry: Entry, block: Compaction) -> int:
-    """A block made on demand covers its request, which may have left out the newest turn."""
-    answered = read_context_id(entry.context_id) if block.signed else None
-    return min(answered[1] + 1, entry.seq) if answered else entry.seq
+def find_compaction(history: History, window: Window, options: Options) -> Compacted | None:
+    """The newest block that the window does not use yet."""
+    for entry in reversed(history.entries):
+        if entry.seq < window.start or entry.seq <= window.compaction:
+            break
+        if entry.role == "assistant" and (block := compaction_of(entry, history, options)):
+            # One made on demand covers its request, which may have left out the newest turn.
+            answered = read_context_id(entry.context_id) if block.signed else None
+            first_seq = min(answered[1] + 1, entry.seq) if answered else entry.seq
+            return Compacted(entry, first_seq, can_stay=bool(block.text) and not block.signed)
+    return None
 
 
 def note_applied_edits(history: History, edits: Edits) -> None:

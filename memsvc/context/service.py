@@ -11,6 +11,7 @@ from memsvc.context.history import History
 from memsvc.context.loading import load_history
 from memsvc.context.models import Context, ContextPage
 from memsvc.context.options import ContextRequest, Options, resolve
+from memsvc.context.recollection import FRAME_TOKENS
 from memsvc.context.records import Saved, Turn
 from memsvc.context.searching import Found, Search, SearchNeeded
 from memsvc.context.sources import StoredSources
@@ -19,6 +20,7 @@ from memsvc.conversations.batches import Incoming, read_batch
 from memsvc.conversations.listing import Paging
 from memsvc.conversations.service import Conversations
 from memsvc.facts.pinned import app_facts
+from memsvc.recall.models import Snippet
 from memsvc.recall.service import Recall
 from memsvc.store.database import Database
 from memsvc.store.messages import StoredSession, find_session, open_session
@@ -53,10 +55,12 @@ class Contexts:
         with self._database.reading(user) as scope:
             options = resolve(request, scope.policy, scope.now)
             search = self._foresee(scope, session, incoming, options)
+            before = (scope.user_id, scope.epoch)
         found, searches = None, 0
         while True:
             if search:
-                found, searches = self._search(user, search, options), searches + 1
+                found = Found(search, self._search(user, search, options), *before)
+                searches += 1
             try:
                 with self._database.writing(user) as scope:
                     if incoming or request.after:
@@ -92,16 +96,15 @@ class Contexts:
             return None
         return search
 
-    def _search(self, user: UserRef, search: Search, options: Options) -> Found:
-        snippets = self._recall.snippets(
+    def _search(self, user: UserRef, search: Search, options: Options) -> Sequence[Snippet]:
+        return self._recall.snippets(
             user,
             search.turns,
             now=options.now,
             k=options.k,
-            budget_tokens=min(options.snippet_tokens, options.budget_tokens),
+            budget_tokens=min(options.snippet_tokens, options.budget_tokens) - FRAME_TOKENS,
             exclude=search.exclude,
         )
-        return Found(search, snippets)
 
     def _mark(self, scope: Scope, turns: Sequence[str], options: Options) -> str:
         """Equal for two searches that ask the same of the same messages."""

@@ -60,5 +60,5 @@ class StoredSources:
         )
         if not serves and self.may_search:
             raise SearchNeeded(Search(self.turns, exclude))
-        snippets = found.snippets if found else ()
-        return still_stored(self.scope, [s for s in snippets if s.message_id not in exclude])
+        snippets = still_stored(self.scope, found) if found else ()
+        return [snippet for snippet in snippets if snippet.message_id not in exclude]

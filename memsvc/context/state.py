@@ -8,7 +8,7 @@ from memsvc.summaries.triggers import Trigger
 
 class Cut(NamedTuple):
     cap_tokens: int
-    """For each block of the message."""
+    """For each block of the message. At 0 only the words stay."""
     spare_words: bool
 
 
@@ -53,10 +53,12 @@ class State:
     """A digest of the options that shaped the window."""
     budget_tokens: int = 0
     window: Window = field(default_factory=Window)
-    stale_thinking: tuple[int, ...] = ()
+    stale_thinking: frozenset[int] = frozenset()
     """Messages whose thinking was once left out, and so must stay out."""
     turn_seq: int = 0
     """Where the turn under way began."""
+    utc_offset_seconds: float = 0
+    """What its snippets are dated in."""
     requested_seq: int = 0
     """The last summary that the app asked for and the window made way for."""
     seq: int = 0

@@ -1,34 +1,11 @@
-"""Keeps only the thinking that the provider will accept.
+"""Keeps only the thinking that the provider will accept."""
 
-Anthropic binds a thinking block to the system prompt, the tools and all earlier messages. A
-context's id holds a digest of those, so the id stored with a reply tells whether they still stand.
-"""
-
-import hashlib
-import secrets
 from collections.abc import Callable, Sequence
-from typing import Any
 
-from pydantic_core import to_json
-
-from memsvc.chat import fields
-from memsvc.chat.anthropic import write_block
 from memsvc.chat.messages import Thinking, count_tokens
+from memsvc.context.binding import Prefix, read_context_id
 from memsvc.context.draft import Edits, Round, Slot
 from memsvc.context.history import Entry
-from memsvc.context.preamble import Preamble
-
-
-def new_context_id(digest: str, through_seq: int) -> str:
-    return f"ctx_{digest}_{through_seq}_{secrets.token_hex(6)}"
-
-
-def read_context_id(context_id: str | None) -> tuple[str, int] | None:
-    """The digest, and the last message that the context held."""
-    match (context_id or "").split("_"):
-        case ["ctx", digest, seq, _] if seq.isdecimal():
-            return digest, int(seq)
-    return None
 
 
 def drop_trailing(round: Round, edits: Edits) -> None:
@@ -39,26 +16,6 @@ def drop_trailing(round: Round, edits: Edits) -> None:
         slot.message = slot.message.holding(rest)
         if not rest:
             round.reply.pop()
-
-
-class Prefix:
-    """A running digest of a request, without its cache markers."""
-
-    def __init__(self, preamble: Preamble, key: bytes) -> None:
-        self._hash = hashlib.blake2b(key=key, digest_size=12)
-        blocks = preamble.tools + preamble.prompt + preamble.pinned
-        self._pending: list[Any] = [fields.without(block, "cache_control") for block in blocks]
-
-    def add(self, slot: Slot) -> None:
-        message = slot.message
-        self._pending.append(message.role)
-        self._pending += map(write_block, message.blocks)
-
-    def digest(self) -> str:
-        if self._pending:
-            self._hash.update(to_json(self._pending)[1:-1] + b",")
-            self._pending.clear()
-        return self._hash.hexdigest()
 
 
 def drop_stale(
@@ -97,5 +54,5 @@ def drop_stale(
                 slot = Slot(rest, entry)
         kept.append(slot)
         if prefix:
-            prefix.add(slot)
+            prefix.add(slot.message)
     return kept, tokens, dropped
