@@ -10,7 +10,12 @@ from tests.support.processes import ADMIN_KEY, API_KEY, bearer
 
 OPEN = {"/healthz", "/readyz"}
 SECRET = "quokka7391"
-NAMES = {"user": "aiko", "session": "chat-1", "id": "m1", "key": "allergy", "app": "default"}
+NAMES = {
+    "user": "aiko",
+    "session": "chat-1",
+    "id": "m1",
+    "key": "allergy",
+}
 
 
 def operations(client):
@@ -20,6 +25,8 @@ def operations(client):
     for template, methods in document["paths"].items():
         for method, operation in methods.items():
             url = re.sub(r"\{(\w+)\}", lambda match: NAMES.get(match[1], "x"), template)
+            if any(each["name"] == "confirm" for each in operation.get("parameters", [])):
+                url += "?confirm=default"
             found.append({"method": method, "url": url, "json": example(document, operation)})
     guarded = [request for request in found if request["url"] not in OPEN]
     return sorted(

@@ -1,3 +1,4 @@
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from urllib.parse import quote
@@ -70,9 +71,9 @@ def test_messages_read_back_as_sent(client, format):
 
 
 @settings(max_examples=25)
-@given(text=st.text(min_size=1), id=st.uuids())
-def test_any_text_is_stored_found_and_sent_on(client, settle, text, id):
-    session = f"/v1/users/aiko/sessions/{id}"
+@given(text=st.text(min_size=1))
+def test_any_text_is_stored_found_and_sent_on(client, settle, text):
+    session = f"/v1/users/aiko/sessions/{uuid.uuid4()}"
     assert add(client, say(text, name=text[:50]), path=f"{session}/messages").status_code == 201
     settle()
     assert stored(client, "content", f"{session}/messages") == [text]
@@ -82,8 +83,8 @@ def test_any_text_is_stored_found_and_sent_on(client, settle, text, id):
 
 
 @pytest.mark.parametrize("id", ["a@b.jp", "auth0|123", "山田 太郎", "50%?#&", "a%2Fb"])
-def test_callers_keep_their_own_ids(client, id):
-    user = f"/v1/users/{quote(id, safe='')}"
+def test_callers_keep_their_own_ids(server, user_name, id):
+    client, user = server.client, f"/v1/users/{user_name}{quote(id, safe='')}"
     add(client, say("hello", id), path=f"{user}/sessions/{quote(id, safe='')}/messages")
     assert [session["id"] for session in client.get(f"{user}/sessions").json()["sessions"]] == [id]
 
