@@ -26,8 +26,9 @@ Messages = OneMessage | Iterable[OneMessage]
 
 def path(template: str, *ids: str) -> str:
     """Each id stays one step of the path. Bare dots would lead to another route."""
-    if "" in ids:
-        raise ValueError("An id must not be empty.")
+    for each in ids:
+        if not (each and isinstance(each, str)):
+            raise ValueError(f"An id must be a string, and not an empty one. Got {each!r}.")
     return template.format(*(quote(each, safe="").replace(".", "%2E") for each in ids))
 
 
@@ -65,7 +66,11 @@ def with_ids(messages: Any) -> list[Json]:
         {"role": "user", "content": each} if isinstance(each, str) else _fields(each)
         for each in messages
     ]
-    return [body | {"id": body.get("id") or uuid.uuid4().hex} for body in bodies]
+    return [_with_id(body, uuid.uuid4().hex) for body in bodies]
+
+
+def _with_id(body: Json, id: str) -> Json:
+    return body | {"id": id} if body.get("id") is None else body
 
 
 def reply_batch(context: Context, response: Mapping[str, Any] | SdkObject) -> Json:
@@ -74,9 +79,7 @@ def reply_batch(context: Context, response: Mapping[str, Any] | SdkObject) -> Js
     bodies = _messages_of(fields, context.format)
     stem = hashlib.sha256(encode([context.context_id, bodies])).hexdigest()[:32]
     return {
-        "messages": [
-            body | {"id": body.get("id") or f"{stem}-{index}"} for index, body in enumerate(bodies)
-        ],
+        "messages": [_with_id(body, f"{stem}-{index}") for index, body in enumerate(bodies)],
         "format": context.format,
         "context_id": context.context_id,
         "usage": fields.get("usage"),

@@ -50,7 +50,7 @@ def test_an_id_stays_whole_in_a_path(service, user_name, id):
     assert [(each.id, each.messages) for each in service.sessions(user)] == [(id, 1)]
 
 
-@pytest.mark.parametrize("id", ["..", ".", "", "../..", "a/b"])
+@pytest.mark.parametrize("id", ["..", ".", "", "../..", "a/b", None, 7])
 def test_a_bad_id_never_reaches_another_route(service, user_name, id):
     service.add(user_name, "s", "keep me")
     with pytest.raises((package.InvalidInput, ValueError)):
