@@ -1,0 +1,27 @@
+"""Write the migration that takes the database from the last migration to the declared tables."""
+
+import tempfile
+from pathlib import Path
+
+import typer
+from alembic import command
+
+from memsvc.store.engines import Sqlite
+from memsvc.store.migrating import alembic_config, migrate
+
+VERSIONS = Path(__file__).parents[1] / "migrations" / "versions"
+
+
+def main(message: str) -> None:
+    number = len(list(VERSIONS.glob("*.py"))) + 1
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Sqlite(Path(folder) / "scratch.db").transaction() as connection,
+    ):
+        migrate(connection)
+        config = alembic_config(connection)
+        command.revision(config, message, autogenerate=True, rev_id=f"{number:04}")
+
+
+if __name__ == "__main__":
+    typer.run(main)
