@@ -2,6 +2,7 @@ import typer
 
 from memsvc.cli.common import AppOption, UserOption, open_memory
 from memsvc.jobs import running
+from memsvc.settings import Settings
 from memsvc.store.database import DEFAULT_APP
 from memsvc.store.scope import UserRef
 
@@ -16,5 +17,8 @@ def mcp(user: UserOption, app: AppOption = DEFAULT_APP) -> None:
     """
     from memsvc.mcp.tools import build_server
 
-    with open_memory() as memory, running(memory.jobs):
-        build_server(memory, lambda _: UserRef(app, user)).run("stdio")
+    # A host starts and stops this at will, so it does only the work that its own tools cause.
+    with open_memory(Settings(retention_hour="off")) as memory:
+        server = build_server(memory, lambda _: UserRef(app, user))
+        with running([memory.vectors.embedding, *memory.forgetting.jobs]):
+            server.run("stdio")

@@ -91,7 +91,7 @@ class _ModelCall:
             for each in (request.system_message, *request.messages)
             if isinstance(each, SystemMessage)
         ]
-        tools = [convert_to_openai_tool(tool) for tool in request.tools]
+        tools = [t if isinstance(t, dict) else convert_to_openai_tool(t) for t in request.tools]
         system = "\n\n".join(each.text for each in systems)
         self._conversation = conversation
         self._prompt = prompt = conversation.prepare(request.messages, system, tools)

@@ -3,12 +3,14 @@ from dataclasses import dataclass
 
 import pytest
 from langchain.agents import create_agent
+from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain.agents.structured_output import ToolStrategy
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.types import Command
 
 from memsvc.integrations.langchain import MemoryMiddleware
 
@@ -176,6 +178,28 @@ def test_attachments_and_system_blocks_reach_the_model(build):
         image["url"],
         file["url"],
     ]
+
+
+def test_a_providers_own_tools_and_an_empty_reply_pass(build, stored):
+    own = [{"type": "web_search_20250305", "name": "web_search"}, {"google_search": {}}]
+    model, agent = build(AIMessage([THINKING]), "ok", tools=own)
+    agent.invoke(ask(QUESTION), THREAD)
+    agent.invoke(ask("Hello?"), THREAD)
+    assert stored() == ["user", "assistant"] * 2
+    assert QUESTION in sent(model.calls[1])
+
+
+def test_a_run_that_waited_for_approval_goes_on(service, user_name, stored):
+    model = ScriptedModel(replies=[calls("stock", [THINKING], item="tea"), "ok"])
+    middleware = [
+        MemoryMiddleware(service, user=user_name),
+        HumanInTheLoopMiddleware({"stock": True}),
+    ]
+    agent = create_agent(model, [stock], middleware=middleware, checkpointer=InMemorySaver())
+    agent.invoke(ask(QUESTION), THREAD)
+    list(agent.stream(Command(resume={"decisions": [{"type": "approve"}]}), THREAD))
+    assert model.calls[1][-2].content == [THINKING]
+    assert stored() == ["user", "assistant", "tool", "assistant"]
 
 
 def test_one_agent_serves_many_users(service, user_name):

@@ -2,11 +2,12 @@ import asyncio
 
 import pytest
 from pydantic import BaseModel
-from pydantic_ai import Agent, ModelRetry
+from pydantic_ai import Agent, DeferredToolRequests, DeferredToolResults, ModelRetry
 from pydantic_ai.messages import (
     BinaryContent,
     DocumentUrl,
     ImageUrl,
+    ModelMessagesTypeAdapter,
     ModelResponse,
     TextPart,
     ThinkingPart,
@@ -130,6 +131,24 @@ def test_retries_and_structured_output_leave_a_whole_history(build, stored):
     assert asyncio.run(agent.run("How many?")).output == Answer(count=3)
     assert "Name the item." in repr(script.calls[1][-1])
     assert stored() == ["user", "assistant", "tool", "assistant", "user", "assistant", "tool"]
+
+
+def test_a_run_resumes_from_saved_json_after_an_approval(build, stored):
+    script, agent = build(
+        [ToolCallPart("photo", {}, "call_1")], "ok", output_type=[str, DeferredToolRequests]
+    )
+
+    @agent.tool_plain(requires_approval=True)
+    def photo() -> list[str | ImageUrl]:
+        return ["Taken.", ImageUrl("https://example.com/a.png")]
+
+    saved = asyncio.run(agent.run(QUESTION)).all_messages_json()
+    approved = DeferredToolResults(approvals={"call_1": True})
+    history = ModelMessagesTypeAdapter.validate_json(saved)
+    asyncio.run(agent.run(message_history=history, deferred_tool_results=approved))
+    assert "peanuts" in repr(script.calls[1])
+    assert script.calls[1][-1].files[0].url == "https://example.com/a.png"
+    assert stored() == ["user", "assistant", "tool", "assistant"]
 
 
 def test_a_streamed_reply_is_stored_whole(build, service, user_name):
