@@ -50,18 +50,24 @@ def import_file(
             show_default="--user",
         ),
     ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Report on the messages, and store nothing.")
+    ] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Store a file's conversations, with their dates. Running it again doubles nothing."""
     options = read_options(timezone, date_order, column, assistant, owner=owner, user=user)
     with open_memory() as memory, progress_bars() as add_bar:
         reading = read_conversations(file, encoding, options, add_bar("Reading"))
-        run = Import(memory.database, memory.conversations, UserRef(app, user), reading)
+        into = UserRef(app, user)
+        run = Import(memory.database, memory.conversations, into, reading, dry_run=dry_run)
         report = run.run(add_bar("Storing"))
     if as_json:
         print_json(report)
     else:
-        _print_report(report, zone_given=timezone is not None)
+        _print_report(
+            report, "Would import" if dry_run else "Imported", zone_given=timezone is not None
+        )
     if not report.understood:
         raise InvalidInput(file.name, "holds no message that can be imported")
 
@@ -101,14 +107,20 @@ def _write_whole(path: Path, lines: Iterable[bytes]) -> None:
         partial.unlink(missing_ok=True)
 
 
-def _print_report(report: ImportReport, *, zone_given: bool) -> None:
-    print(f"Imported {report.messages:,} messages into {report.sessions:,} sessions.")
-    if report.facts or report.summaries:
-        print(f"Imported {report.facts:,} facts and {report.summaries:,} summaries.")
-    if report.already_stored:
-        print(f"{report.already_stored:,} messages were already stored.")
-    if report.messages and report.dates_without_zone and not zone_given:
-        print(f"{report.dates_without_zone:,} dates name no zone: read as UTC (see --timezone).")
-    if report.undated:
-        print(f"{report.undated:,} messages have no date: they are dated now.")
+def _print_report(report: ImportReport, verb: str, *, zone_given: bool) -> None:
+    print(f"{verb} {_count(report.messages, 'message')} into {_count(report.sessions, 'session')}.")
+    zoneless = report.dates_without_zone if report.messages and not zone_given else 0
+    for label, count in (
+        ("Facts, earlier values included", report.facts),
+        ("Summaries", report.summaries),
+        ("Messages that were already stored", report.already_stored),
+        ("Dates without a zone, read as UTC (see --timezone)", zoneless),
+        ("Messages without a date, dated now", report.undated),
+    ):
+        if count:
+            print(f"{label}: {count:,}")
     print_skips(report.skipped)
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -14,6 +14,7 @@ DateOrder = Literal["ymd", "dmy", "mdy"]
 
 _NUMBER = re.compile(r"\d+(\.\d+)?")
 _NUMERIC_DATE = re.compile(r"(?<![\d:])(\d{1,4}) ?([-/.]) ?(\d{1,2}) ?\2 ?(\d{1,4})(?![\d:])")
+_DOTTED_TIME = re.compile(r"[ T]\d\d?(\.\d\d){1,2}\b")
 _ERA_YEAR = re.compile(r"^(令和|平成|R|H) ?(元|\d{1,2})(?= ?[年./-])")
 _ERA_STARTS = {"令和": 2018, "R": 2018, "平成": 1988, "H": 1988}
 _RESPELLINGS = [
@@ -81,6 +82,8 @@ class Calendar:
             if day is None:
                 raise ValueError(text)
             text = f"{text[: found.start()]}{day}{text[found.end() :]}"
+        # Both parsers would take 9.30 for a fraction of an hour or a second.
+        text = _DOTTED_TIME.sub(lambda time: time[0].replace(".", ":"), text)
         with suppress(ValueError):
             return datetime.fromisoformat(text)
         first, second = (parser.parse(text, default=day, tzinfos=_zone) for day in _DEFAULTS)

@@ -15,6 +15,7 @@ from memsvc import limits
 from memsvc.conversations.batches import Batch, Incoming, read_incoming
 from memsvc.conversations.service import Conversations
 from memsvc.errors import InvalidInput
+from memsvc.forgetting.latecomers import erased_ids
 from memsvc.forgetting.tombstones import Marks
 from memsvc.schema import Model
 from memsvc.store.database import Database
@@ -22,7 +23,7 @@ from memsvc.store.messages import find_session, open_session
 from memsvc.store.scope import Scope, UserRef, select_stored, update_own
 from memsvc.store.tables.conversations import messages
 from memsvc.transfer.fact_lines import FactImport, FactLine
-from memsvc.transfer.placing import find_erased, place
+from memsvc.transfer.placing import place
 from memsvc.transfer.reading import Conversation, Entry, Reading
 from memsvc.transfer.sources.drafts import Skip
 from memsvc.transfer.sources.files import Progress
@@ -30,9 +31,10 @@ from memsvc.transfer.summary_lines import SummaryLine, add_summaries
 
 Line = TypeVar("Line", bound=Model)
 
-_BATCH_MESSAGES = 500
-_BATCH_BYTES = 250_000
-_BATCH_FACTS = 100
+# What a live write may have to wait for: some tens of milliseconds.
+_BATCH_MESSAGES = 100
+_BATCH_BYTES = 50_000
+_BATCH_FACTS = 50
 _INDEX = re.compile(r"\.\d+")
 
 _IN_SESSION = messages.c.session_id == bindparam("session")
@@ -68,16 +70,23 @@ class _Pending(NamedTuple):
     incoming: Incoming
 
 
-class _NothingNew(Exception):
-    """Undoes a write that stored nothing, so that it neither creates a user nor keeps one alive."""
+class _RollBack(Exception):
+    pass
 
 
 class Import:
     """One run of one file for one user."""
 
     def __init__(
-        self, database: Database, conversations: Conversations, user: UserRef, reading: Reading
+        self,
+        database: Database,
+        conversations: Conversations,
+        user: UserRef,
+        reading: Reading,
+        *,
+        dry_run: bool = False,
     ) -> None:
+        self._dry_run = dry_run
         self._database = database
         self._conversations = conversations
         self._user = user
@@ -97,8 +106,9 @@ class Import:
                     self._store(scope, list(group))
             done += len(batch)
             progress(max(done, reading.done), reading.total + len(reading.derived))
-        self._store_facts(progress)
-        self._store_summaries()
+        if not self._dry_run:
+            self._store_facts(progress)
+            self._store_summaries()
         progress(1, 1)
         report.sessions = len(self._sessions)
         report.dates_without_zone = reading.dates_without_zone
@@ -108,13 +118,14 @@ class Import:
     @contextmanager
     def _writing(self) -> Iterator[Scope]:
         self._report.understood = True
-        with suppress(_NothingNew), self._database.writing(self._user) as scope:
+        with suppress(_RollBack), self._database.writing(self._user) as scope:
             version = scope.version
             if self._first_version is None:
                 self._first_version = version
             yield scope
-            if scope.version == version:
-                raise _NothingNew
+            # A run that stores nothing must neither create a user nor count as their activity.
+            if self._dry_run or scope.version == version:
+                raise _RollBack
 
     def _store_facts(self, progress: Progress) -> None:
         facts = FactImport(self._marks, self._skips)
@@ -183,7 +194,7 @@ class Import:
         session = find_session(scope, name)
         rows = scope.run(_STORED, session=session.id, ids=ids) if session else ()
         texts: dict[str, str] = {row.public_id: row.text for row in rows}
-        erased = find_erased(scope, self._marks, [(name, id) for id in ids if id not in texts])
+        erased = erased_ids(scope, self._marks, name, [id for id in ids if id not in texts])
         cutoff = scope.cutoff
         for pending in group:
             entry, text = pending.entry, pending.incoming.message.text
@@ -191,7 +202,7 @@ class Import:
                 self._report.already_stored += 1
             elif entry.id in texts:
                 self._skips.add(entry.where, "its id is already stored, with other text")
-            elif (name, entry.id) in erased:
+            elif entry.id in erased:
                 self._skips.add(entry.where, "erased earlier")
             elif entry.created_at and entry.created_at < cutoff:
                 self._skips.add(entry.where, "older than the retention period")

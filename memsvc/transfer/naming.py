@@ -28,13 +28,13 @@ class MessageIds:
 
     def __init__(self, *, from_start: bool) -> None:
         self._from_start = from_start
-        self._given: dict[str, Json] = {}
+        self._given: dict[str, tuple[Json, datetime | None]] = {}
         self._repeats: Counter[str] = Counter()
         self._previous = ""
 
     def next(self, given: str | None, body: Json, written: datetime | None) -> str:
         # A column of ids that repeat names something other than messages.
-        if given and self._given.setdefault(given, body) == body:
+        if given and self._given.setdefault(given, (body, written)) == (body, written):
             self._previous = usable_id(given)
             return self._previous
         content = _essence({key: body[key] for key in body.keys() - {"metadata"}})

@@ -34,7 +34,7 @@ def place(scope: Scope, marks: Marks, conversation: Conversation) -> str:
         return conversation.session
     ids = [entry.id for entry in conversation.messages]
     used = {name for part in _slices(names) for name in scope.run(_EXISTING, names=part).scalars()}
-    used.update(name for name, _ in find_erased(scope, marks, list(zip(names, ids, strict=True))))
+    used.update(name for name, _ in _find_erased(scope, marks, list(zip(names, ids, strict=True))))
     start = max((index for index, name in enumerate(names) if name in used), default=None)
     if start is None:
         # Many conversations share their instructions.
@@ -44,7 +44,7 @@ def place(scope: Scope, marks: Marks, conversation: Conversation) -> str:
     name = names[start]
     session = find_session(scope, name)
     stored = set(scope.run(_IDS, session=session.id).scalars()) if session else set()
-    met = stored | {id for _, id in find_erased(scope, marks, [(name, id) for id in ids])}
+    met = stored | {id for _, id in _find_erased(scope, marks, [(name, id) for id in ids])}
     shared = max((index for index, id in enumerate(ids) if id in met), default=start)
     # What the app has added to the session since is no sign of another conversation.
     made = ids[start].startswith(MADE_ID_PREFIX)
@@ -52,7 +52,7 @@ def place(scope: Scope, marks: Marks, conversation: Conversation) -> str:
     return names[shared + 1] if went_another_way and shared + 1 < len(ids) else name
 
 
-def find_erased(scope: Scope, marks: Marks, pairs: list[tuple[str, str]]) -> set[tuple[str, str]]:
+def _find_erased(scope: Scope, marks: Marks, pairs: list[tuple[str, str]]) -> set[tuple[str, str]]:
     """Those pairs of a session's name and a message's id that an erasure has reached."""
     by_mark = {marks.message(*pair): pair for pair in pairs}
     found = (find_buried(scope.connection, marks.subject, part) for part in _slices(list(by_mark)))

@@ -39,9 +39,9 @@ def read():
 def bring(memory, user, save):
     """Imports content, and gives the report."""
 
-    def run(content, name="chats.jsonl", into=user):
+    def run(content, name="chats.jsonl", into=user, **options):
         reading = read_conversations(save(content, name))
-        return Import(memory.database, memory.conversations, into, reading).run()
+        return Import(memory.database, memory.conversations, into, reading, **options).run()
 
     return run
 

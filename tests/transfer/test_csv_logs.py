@@ -66,7 +66,7 @@ def test_another_encoding_must_be_named(read, save, written, named):
         "R6.3.15 14:30",
         "3/15/2024 2:30 PM",
         "3/15/24 14:30",
-        "15.03.2024 14:30",
+        "15.03.2024 14.30",
         "March 15, 2024 at 2:30pm",
         "15-Mar-2024 14:30",
         "Fri Mar 15 2024 23:30:00 GMT+0900 (日本標準時)",
@@ -137,6 +137,20 @@ def test_other_users_rows_stay_out(read, save):
         read(path, user="carol")
     assert len(read(path, user="carol", owner="ben")[0]) == 3
     assert len(read(path, user="carol", owner="*")[0]) == 5
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "user,assistant\nQ,A\n",
+        "user,message\nMika,Q\nbot,A\n",
+        "user,message,response\naiko,Q,A\nben,X,Y\n",
+        "user,role,content\naiko,user,Q\naiko,ai,A\nben,user,X\n",
+    ],
+)
+def test_a_user_column_is_read_by_its_company(read, save, content):
+    rows, _ = read(save(content, "log.csv"), user="aiko")
+    assert [row[1:3] for row in rows] == [("user", "Q"), ("assistant", "A")]
 
 
 def test_an_unquoted_separator_does_not_cut_a_message(read, save):

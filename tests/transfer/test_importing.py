@@ -99,6 +99,11 @@ def test_what_would_be_refused_or_expired_is_skipped_with_its_reason(bring, stor
     assert stored() == {"t": ["fine"]}
 
 
+def test_a_dry_run_counts_and_stores_nothing(bring, admin):
+    assert bring(chats(["hi", "yo"]), dry_run=True).messages == 2
+    assert admin.get("/v1/admin/users").json()["users"] == []
+
+
 def test_a_file_that_is_refused_stores_nothing(bring, stored):
     with pytest.raises(InvalidInput, match="not JSON"):
         bring(json.dumps([{"messages": chat(str(n))} for n in range(600)])[:-9], "cut.json")

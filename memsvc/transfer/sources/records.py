@@ -35,8 +35,11 @@ def read_json(stream: TextIO, name: str) -> Iterator[Item]:
         where = f"{name} line {line}" + (f", item {number}" if array else "")
         if error:
             yield Skipped(where, error)
-        else:
+            continue
+        try:
             yield from _read(value, where, Thread(None, f"{name} {array}", "lines"))
+        except RecursionError:
+            yield Skipped(where, "nested too deeply")
 
 
 def _read(value: Any, where: str, thread: Thread) -> Iterator[Item]:
@@ -119,14 +122,13 @@ def _read_message(record: Json, where: str, thread: Thread) -> Iterator[Item]:
         record = {key: record[key] for key in kept} | inner
     fields = _fields(record)
     if "question" in fields and "answer" in fields and "role" not in fields:
-        shared = {k: v for k, v in record.items() if k in map(fields.get, ("session", "date"))}
-        shared["user_id"] = record.get(fields.get("owner", ""))
+        shared = {fields[f]: record[fields[f]] for f in ("session", "date", "owner") if f in fields}
         for role, field in (("user", "question"), ("assistant", "answer")):
             message = shared | {"role": role, "content": record[fields[field]]}
             yield from _read_message(message, where, thread)
         return
     # The Responses API's calls and results have a type in place of a role.
-    is_item = "call_id" in record or record.get("type") == "reasoning"
+    is_item = as_text(record.get("type")).endswith(("_call", "_output", "reasoning"))
     if "role" not in fields and not is_item:
         yield Skipped(where, "neither a message nor a conversation")
         return
@@ -163,7 +165,8 @@ def _is_blank(body: Json) -> bool:
 
 def _fields(record: Json) -> dict[str, str]:
     keys = tuple(record)
-    return {field: keys[position] for field, position in find_fields(keys).items()}
+    fields = {field: keys[position] for field, position in find_fields(keys).items()}
+    return {"date": fields["time"]} | fields if "time" in fields else fields
 
 
 def _format(record: Json) -> Format | None:

@@ -67,11 +67,9 @@ def _find_columns(headings: list[str], chosen: Mapping[str, str]) -> dict[str, i
     picked = {field: folded.index(fold(h)) for field, h in chosen.items() if fold(h) in folded}
     usual = find_fields(tuple(headings))
     columns = {field: at for field, at in usual.items() if at not in picked.values()} | picked
-    if "text" in columns and "role" not in columns:
-        if "answer" in columns:
-            columns.setdefault("question", columns["text"])
-        elif speaker := next((field for field in ("name", "question") if field in columns), None):
-            columns["role"] = columns.pop(speaker)
+    speakers = [field for field in ("name", "owner") if field in columns]
+    if speakers and "text" in columns and not columns.keys() & {"role", "answer"}:
+        columns["role"] = columns.pop(speakers[0])
     return columns
 
 

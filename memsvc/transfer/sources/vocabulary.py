@@ -20,9 +20,10 @@ _FIELDS = {
     "date": """createdat timestamp datetime createtime created sentat date ts 日時 送信日時 作成日時
         発言日時 投稿日時 受信日時 タイムスタンプ 日付 送信日 年月日""",
     "time": "time 時刻 時間 送信時刻 送信時間",
-    "owner": "userid customerid ユーザーid ユーザid 顧客id 会員id 顧客番号 会員番号",
-    "question": """question prompt usermessage userinput query input user human 質問 質問内容
-        問い合わせ内容 お問い合わせ内容 入力 ユーザー""",
+    "owner": """userid customerid ユーザーid ユーザid 顧客id 会員id 顧客番号 会員番号 user
+        ユーザー""",
+    "question": """question prompt usermessage userinput query input human 質問 質問内容
+        問い合わせ内容 お問い合わせ内容 入力""",
     "answer": """answer response reply completion assistantmessage botresponse output assistant bot
         回答 回答内容 応答 返信 出力 アシスタント""",
 }
@@ -63,6 +64,11 @@ def find_fields(headings: tuple[str, ...]) -> dict[str, int]:
     for (field, _), position in sorted(known):
         # Beside a role, a second column for the speaker holds the name.
         found.setdefault("name" if field == "role" and field in found else field, position)
+    if "answer" in found and not found.keys() & {"question", "role"}:
+        # Beside "assistant", a lone "user" holds what was said, and not who said it.
+        lone_user = "owner" in found and role_of(headings[found["owner"]])
+        if "text" in found or lone_user:
+            found["question"] = found.pop("text" if "text" in found else "owner")
     return found
 
 
