@@ -128,6 +128,8 @@ def _from_number(text: str) -> datetime:
 
 def _zone(name: str | None, offset_seconds: int | None) -> int | None:
     if offset_seconds is not None or name is None:
+        if abs(offset_seconds or 0) >= 86_400:
+            raise ValueError("no zone is a day away")
         return offset_seconds
     if name not in _ZONE_HOURS:
         raise ValueError(name)

@@ -82,7 +82,10 @@ def test_dates_are_read_as_people_spell_them(read, save, spelling):
     assert [row[3] for row in rows] == [datetime(2024, 3, 15, 14, 30, tzinfo=UTC)]
 
 
-@pytest.mark.parametrize("spelling", ["soon", "14:30", "3/15", "2024-02-30", "2024-03-15 9:00 CST"])
+@pytest.mark.parametrize(
+    "spelling",
+    ["soon", "14:30", "3/15", "2024-02-30", "2024-03-15 9:00 +9999", "2024-03-15 9:00 CST"],
+)
 def test_a_date_that_cannot_be_read_is_not_made_up(read, save, spelling):
     assert read(save(dated(spelling), "log.csv")) == ([], {"unreadable date": 1})
 

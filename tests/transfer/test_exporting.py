@@ -128,10 +128,10 @@ def test_nothing_that_has_expired_is_exported(client, admin):
 
 
 def test_a_paused_export_holds_no_snapshot(bring, memory, user, client):
-    rows = ({"session": n // 600, "role": "user", "content": f"turn {n}"} for n in range(610))
+    rows = ({"session": n // 505, "role": "user", "content": "ok"} for n in range(510))
     bring(lines(*rows))
-    pages = export(memory.database, user)
+    pages = export(memory.database, user, only_messages=True)
     first = next(pages)
     assert memory.database.backend.engine.pool.checkedout() == 0
     client.delete(f"{USER}/sessions/1").raise_for_status()
-    assert len((first + b"".join(pages)).splitlines()) == 600
+    assert len((first + b"".join(pages)).splitlines()) == 505

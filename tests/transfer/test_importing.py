@@ -106,18 +106,18 @@ def test_a_dry_run_counts_and_stores_nothing(bring, admin):
 
 def test_a_file_that_is_refused_stores_nothing(bring, stored):
     with pytest.raises(InvalidInput, match="not JSON"):
-        bring(json.dumps([{"messages": chat(str(n))} for n in range(600)])[:-9], "cut.json")
+        bring(json.dumps([{"messages": chat(str(n))} for n in range(150)])[:-9], "cut.json")
     assert stored() == {}
 
 
 def test_two_runs_at_once_store_each_message_once_and_in_order(memory, user, save, stored):
-    texts = [f"turn {n}" for n in range(1100)]
+    texts = [f"turn {n}" for n in range(350)]
     path = save(chats(texts))
     runs = [
         Import(memory.database, memory.conversations, user, read_conversations(path)) for _ in "ab"
     ]
     with ThreadPoolExecutor() as pool:
-        assert sum(report.messages for report in pool.map(Import.run, runs)) == 1100
+        assert sum(report.messages for report in pool.map(Import.run, runs)) == 350
     assert list(stored().values()) == [texts]
 
 

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path, PurePath
-from typing import IO, NamedTuple
+from typing import IO, NamedTuple, TextIO
 
 from memsvc.errors import InvalidInput
 from memsvc.transfer.sources.drafts import Item
@@ -42,8 +42,8 @@ def read_files(
             members = _members(path, stack)
             done, total = 0, sum(member.size for member in members)
             for member in members:
-                with member.open() as binary:
-                    for count, item in enumerate(_read_file(binary, member.name, codec, columns)):
+                with member.open() as binary, io.TextIOWrapper(binary, codec) as stream:
+                    for count, item in enumerate(_read_file(stream, member.name, columns)):
                         if count % 256 == 0:
                             progress(done + binary.tell(), total)
                         yield item
@@ -57,18 +57,16 @@ def read_files(
 
 def _codec(encoding: str) -> str:
     try:
-        "".encode(encoding.replace("windows-31j", "cp932"))
-        name = codecs.lookup(encoding.replace("windows-31j", "cp932")).name
+        # `lookup` alone also finds codecs that are not for text, such as base64.
+        "".encode(encoding)
+        name = codecs.lookup(encoding).name
     except LookupError:
         raise InvalidInput("--encoding", f"{encoding!r} is not an encoding") from None
     # What Windows calls Shift_JIS has more characters, such as ① and 髙.
     return "cp932" if name == "shift_jis" else name
 
 
-def _read_file(
-    binary: IO[bytes], name: str, codec: str, columns: Mapping[str, str]
-) -> Iterator[Item]:
-    stream = io.TextIOWrapper(binary, encoding=codec)
+def _read_file(stream: TextIO, name: str, columns: Mapping[str, str]) -> Iterator[Item]:
     try:
         start = stream.read(4096)
         stream.seek(0)
@@ -79,7 +77,7 @@ def _read_file(
     except UnicodeError:
         raise InvalidInput(
             name,
-            f"is not {codec} text. Name its encoding: Excel on Japanese Windows writes "
+            f"is not {stream.encoding} text. Name its encoding: Excel on Japanese Windows writes "
             "--encoding shift_jis, and its Unicode text is --encoding utf-16.",
         ) from None
 
