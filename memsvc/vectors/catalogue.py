@@ -12,7 +12,7 @@ from memsvc.errors import Unavailable
 from memsvc.vectors.manifest import Kind
 
 # Raise it when the export changes, so that older ones are not used.
-_RECIPE = 2
+_RECIPE = 3
 
 
 def find_export(model_dir: Path, kind: Kind, name: str, device: str) -> Path:

@@ -37,14 +37,14 @@ class OnnxRuntime:
     def __init__(self, folder: Path, vocabulary: Vocabulary) -> None:
         self._graph = folder / GRAPH_FILE
         self._tokenizer = vocabulary.tokenizer
-        self._all_cores = _open_session(self._graph, _THREADS_PER_TEXT)
+        self._all_cores = open_session(self._graph, _THREADS_PER_TEXT)
         self._typed = len(self._all_cores.get_inputs()) > 1
         self._traffic = _Traffic()
         self._pools = {urgent: ThreadPoolExecutor(CORES, "model") for urgent in (False, True)}
 
     @cached_property
     def _one_core(self) -> Any:
-        return _open_session(self._graph, threads=1)
+        return open_session(self._graph, threads=1)
 
     def run(self, inputs: Sequence[Input], prompt: str, *, urgent: bool) -> Floats:
         def run_one(item: Input) -> Floats:
@@ -136,7 +136,7 @@ class _Traffic:
                     self._changed.notify_all()
 
 
-def _open_session(graph: Path, threads: int) -> Any:
+def open_session(graph: Path, threads: int) -> Any:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()

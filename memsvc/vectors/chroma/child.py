@@ -34,7 +34,7 @@ from memsvc.vectors.chroma.protocol import (
 
 # Each open folder takes a few megabytes, threads and descriptors, besides its index.
 _MOST_OPEN = 16
-_INDEX: Any = {"hnsw": {"space": "ip", "ef_construction": 200, "ef_search": 400}}
+_INDEX: Any = {"hnsw": {"space": "ip", "ef_construction": 200, "ef_search": 300}}
 
 
 @dataclass

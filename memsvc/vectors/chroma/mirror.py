@@ -29,7 +29,7 @@ QUERIES = Counter(
     ["outcome"],
 )
 
-_BATCH_VECTORS = 256
+_BATCH_VECTORS = 2_048
 _LEASES = 64
 _LEASE_SECONDS = 10
 _PAUSE_SECONDS = 2.0

@@ -16,17 +16,27 @@ _LEAST_SIDE = 32
 def quantise(model: ir.Model) -> ir.Model:
     model.opset_imports["com.microsoft"] = 1
     rules = [
-        pattern.RewriteRule(_matmul, _integer_matmul, _is_matrix),
-        pattern.RewriteRule(_lookup, _integer_lookup, _is_matrix),
+        pattern.RewriteRule(_matmul, _integer_matmul, _applies),
+        pattern.RewriteRule(_lookup, _integer_lookup, _applies),
     ]
     return rewrite(model, rules)
 
 
-def _is_matrix(_: Any, weights: ir.Value, **__: Any) -> bool:
+def is_matrix(weights: ir.Value) -> bool:
     tensor = weights.const_value
     if tensor is None or tensor.dtype != ir.DataType.FLOAT:
         return False
     return len(tensor.shape) == 2 and min(tensor.shape.numpy()) >= _LEAST_SIDE
+
+
+def is_narrowing(weights: ir.Value) -> bool:
+    """Whether this is the projection out of a feed-forward block."""
+    inputs, outputs = to_array(weights).shape
+    return bool(inputs > outputs)
+
+
+def _applies(_: Any, weights: ir.Value, **__: Any) -> bool:
+    return is_matrix(weights)
 
 
 def _matmul(op: Any, x: ir.Value, weights: ir.Value) -> Any:
@@ -34,14 +44,13 @@ def _matmul(op: Any, x: ir.Value, weights: ir.Value) -> Any:
 
 
 def _integer_matmul(op: Any, x: ir.Value, weights: ir.Value) -> Any:
-    integers, scales = round_to_int8(_array(weights), axis=0, largest=_LARGEST_WEIGHT)
+    integers, scales = round_to_int8(to_array(weights), axis=0, largest=_LARGEST_WEIGHT)
 
     def multiply(x: ir.Value) -> Any:
         stored = _store(op, weights, integers=integers, scales=scales.ravel())
         return op.DynamicQuantizeMatMul(x, *stored, _domain="com.microsoft")
 
-    inputs, outputs = integers.shape
-    if inputs <= outputs:
+    if not is_narrowing(weights):
         return multiply(x)
     # The activations get one scale for the whole text. Inside a feed-forward block a few tokens
     # are far larger than the rest and would round them to nothing, so level the tokens first.
@@ -55,14 +64,14 @@ def _lookup(op: Any, weights: ir.Value, ids: ir.Value) -> Any:
 
 
 def _integer_lookup(op: Any, weights: ir.Value, ids: ir.Value) -> Any:
-    integers, scales = round_to_int8(_array(weights), axis=1)
+    integers, scales = round_to_int8(to_array(weights), axis=1)
     rows, row_scales = (
         op.Gather(table, ids) for table in _store(op, weights, integers=integers, scales=scales)
     )
     return op.Mul(op.Cast(rows, to=ir.DataType.FLOAT), row_scales)
 
 
-def _array(weights: ir.Value) -> NDArray[Any]:
+def to_array(weights: ir.Value) -> NDArray[Any]:
     assert weights.const_value is not None
     return weights.const_value.numpy()
 
