@@ -1,22 +1,69 @@
-"""Measure how little of casual chats the rules pin.
+"""Measure how little of casual chats is pinned, and how much of what should be.
 
     python scripts/measure_pinning.py DATA [--show]
 
-Speakers keep the roles that the files give them. The last column takes both for the user,
-whose words the rules heed far more.
+Speakers keep the roles that the files give them. The first table's last column takes both
+for the user, whose words the rules heed far more.
 """
 
 import argparse
 import json
+import sys
+import tempfile
 from collections import defaultdict
+from contextlib import closing
 from pathlib import Path
 
 from memsvc.chat.tokens import estimate_text
+from memsvc.context.options import ContextRequest
 from memsvc.facts.rules import Finding, find_facts
+from memsvc.logs import configure_logging
+from memsvc.memory import Memory
+from memsvc.settings import Settings
+from memsvc.store.scope import UserRef
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+from tests.facts.examples import Example, examples
+
+PLANTED_TOGETHER = 8
+LATER_MESSAGES = 1_000
 
 
 def pinned(role: str, text: str) -> list[Finding]:
     return [finding for finding in find_facts(role, text) if not finding.tentative]
+
+
+def survivors(memory: Memory, planted: list[Example], later: list[dict]) -> list[Example]:
+    """Those that are in the request after a long chat which they opened."""
+    messages = []
+    for example in planted:
+        messages += [
+            {"role": "user", "content": example.message},
+            {"role": "assistant", "content": "OK."},
+        ]
+    messages += [{"role": each["role"], "content": each["content"]} for each in later]
+    request = ContextRequest(messages=messages, strategy="summary", dry_run=True)
+    parts = memory.contexts.assemble(UserRef("default", "reader"), "chat", request).parts
+    shown = "\n".join([parts.summary.text, *(fact.value for fact in parts.facts)])
+    return [example for example in planted if example.wanted in shown]
+
+
+def report_examples(later: list[dict]) -> None:
+    held_out = list(examples("held_out"))
+    wanted = [example for example in held_out if example.wanted]
+    groups = -(-len(wanted) // PLANTED_TOGETHER)
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        closing(Memory(Settings.model_construct(data_dir=Path(folder)))) as memory,
+    ):
+        kept = [each for n in range(groups) for each in survivors(memory, wanted[n::groups], later)]
+    print("\n| Held-out sentences | Number | Judged rightly | In the last request |")
+    print("|---|--:|--:|--:|")
+    for kind in ("value", "constraint", "decision", "code", "none"):
+        chosen = [example for example in held_out if example.kind == kind]
+        shown = "" if kind == "none" else sum(example in kept for example in chosen)
+        print(f"| {kind} | {len(chosen)} | {sum(map(Example.is_met, chosen))} | {shown} |")
 
 
 def main() -> None:
@@ -42,6 +89,8 @@ def main() -> None:
         print(f"| {name} | {len(messages):,} | {' | '.join(f'{share:.1%}' for share in shares)} |")
         for finding in findings if arguments.show else ():
             print(f"    {finding.kind} {finding.score}: {finding.value!r}")
+    configure_logging("warning")
+    report_examples(sets["realtalk"][:LATER_MESSAGES])
 
 
 if __name__ == "__main__":

@@ -106,7 +106,8 @@ def _print_report(report: Report) -> None:
     print(
         f"{report.conversations:,} conversations, of {report.median_tokens:,} tokens at the median "
         f"and {report.largest_tokens:,} at most.\n{report.share_over_half_budget:.0%} pass half of "
-        f"the {report.budget_tokens:,}-token budget, and {report.share_over_budget:.0%} all of it.\n"
+        f"the {report.budget_tokens:,}-token budget, "
+        f"and {report.share_over_budget:.0%} all of it.\n"
     )
     print_table(
         ("Strategy", "Input tokens", "Billed with caching", "Cost", "Early facts lost"),

@@ -2,18 +2,23 @@
 
 from memsvc.facts.cues import Cue, any_of
 
-# Where an imperative can begin.
-_CLAUSE = (
-    r"(?:^|(?<=[,;:(—*•.)-] )|(?<=[(—])|(?<=please )|(?<=\bbut )|(?<=\bso ))"
-    r"(?:(?:and|but|so|also|just|oh|ok|okay|please|pls|kindly|then|absolutely),? ){0,3}"
-)
+
+def _at_clause_start(*patterns: str) -> str:
+    """Where an imperative can begin."""
+    return (
+        r"(?:^|(?<=[,;:(—*•.)-] )|(?<=[(—])|(?<=please )|(?<=\bbut )|(?<=\bso ))"
+        r"(?:(?:and|but|so|also|just|oh|ok|okay|please|pls|kindly|then|absolutely),? ){0,3}"
+        f"(?:{'|'.join(patterns)})"
+    )
+
+
 _PLEASANTRY = "(?:ever |be |get |you )?" + any_of(
     "worry, worried, know, think, mind, give up, quit, hesitate, sweat, stress, lose, feel, "
-    "let (?:it|that|anything|them|those|this|fear), afraid, shy, sorry, silly, too, so, a stranger, "
-    "me wrong, me started, have, really, even, remember, see, like, care, understand, believe, "
-    r"want to, wanna, stop \w+ing, underestimate, doubt, miss, blame, discouraged, you, we, they, "
-    "i, it, to, take (?:care|breaks|time|it), enjoy, rest, relax, stay, keep me, let me know, "
-    "forget(?! to| that), overdo, seem, quite, usually, always"
+    "let (?:it|that|anything|them|those|this|fear), afraid, shy, sorry, silly, too, so, "
+    "a stranger, me wrong, me started, have, really, even, remember, see, like, care, "
+    r"understand, believe, want to, wanna, stop \w+ing, underestimate, doubt, miss, blame, "
+    "discouraged, you, we, they, i, it, to, take (?:care|breaks|time|it), enjoy, rest, relax, "
+    "stay, keep me, let me know, forget(?! to| that), overdo, seem, quite, usually, always"
 )
 _NOT_A_VERB = any_of(
     r"\w+(?<!e)ed, \w{3,}ing, \w+[^s\W]s, \w*ful+, been, had, heard, seen, thought, knew, done, "
@@ -38,23 +43,38 @@ _RESTRICTOR = any_of(
     "confidential, secret, units, spelling, tone"
 )
 _STOCK_NO = any_of(
-    "worries, worry, problem, prob, way, doubt, wonder, idea, clue, matter, need, pressure, rush, "
-    "thanks?, kidding, i, it, that, you, we, they, he, she, but, not, no, one, luck, plans, such, regrets, sorry, for, time, big, biggie"
+    "worries, worry, problem, prob, way, doubt, wonder, idea, clue, matter, need, pressure, "
+    "rush, thanks?, kidding, i, it, that, you, we, they, he, she, but, not, no, one, luck, "
+    "plans, such, regrets, sorry, for, time, big, biggie"
 )
 _MENTAL = any_of(
     "wait, believe, imagine, remember, recall, think, say, tell, see, help, stop, decide, find, "
-    "seem, even, really, get, thank, forget, just, let, agree, wrap, figure, complain, go wrong, beat, argue, "
-    "understand, hear, sleep, lie, resist, deny, know, be (?:right|true|serious), hurt"
+    "seem, even, really, get, thank, forget, just, let, agree, wrap, figure, complain, "
+    "go wrong, beat, argue, understand, hear, sleep, lie, resist, deny, know, "
+    "be (?:right|true|serious), hurt"
 )
-_GUESS = "(?:'ve| have (?:been|felt|had|made|taken|\\w+ed)| be (?:so|such|really|very|pretty|quite"
-_GUESS += r"|\w+ing|hard|my|why|tired)| love| still| add| feel| admit| say| try| see| mean| miss| make for| suck)\b"
+_GUESS = any_of(
+    r"have (?:been|felt|had|made|taken|\w+ed), be (?:so|such|really|very|pretty|quite|\w+ing), "
+    "be (?:hard|my|why|tired), love, still, add, feel, admit, say, try, see, mean, miss, make for"
+)
+
+
+def _not_after(words: str) -> str:
+    return "".join(rf"(?<!\b{word} )" for word in words.split())
+
+
+# Of oneself or of other people, "have to" and "should" tell of chores and opinions.
+_NOT_PERSONAL = _not_after("i we you he she they that the") + "(?<!ly )(?<!^)"
+_NOT_HEDGED = _not_after("ll d will would t dont didnt just might may did still")
 
 # These lay down a rule whatever else the sentence holds.
 FIRM = Cue(
     [
-        _CLAUSE + _ORDER,
-        _CLAUSE + r"(?:avoid |refrain |steer clear|stay away from|exclude |omit |hands off)",
-        _CLAUSE + r"(?:reply|respond|answer|speak)(?: \S+){0,3} (?:in|only|using)\b",
+        _at_clause_start(
+            _ORDER,
+            "avoid |refrain |steer clear|stay away from|exclude |omit |hands off",
+            r"(?:reply|respond|answer|speak)(?: \S+){0,3} (?:in|only|using)\b",
+        ),
         r"(?:must(?: not|n't| never| always| only)|shall not|may only) (?!have (?:been|\w+ed))",
         "under no circumstance|on no account|at no (?:point|time)|whatever you do|at all times",
         r"(?:not|\w+n't|never) (?:be )?(?:allowed|permitted|acceptable|an option|negotiable)\b",
@@ -65,7 +85,7 @@ FIRM = Cue(
         r"without (?:asking|checking with|telling) me|allergic to|(?:\w+ )allergy|intolerant",
         r"i(?:'m| am) (?:a |strictly )?(?:vegan|vegetarian|diabetic|co?eliac)",
         r"(?:rule|requirement|constraint|restriction|condition|must-have)s?(?: \w+){0,3}:",
-        r"(?:rather|prefer|appreciate it if)(?: that)? you (?:didn't|not|don't|never|did not|avoid)",
+        r"(?:rather|prefer|appreciate it if)(?: that)? you (?:didn't|not|don't|never|avoid)",
         r"(?:want|need|like|ask) you (?:not to|to (?:always|never|only|avoid|stop|not))",
         r"(?:don't|do not|never) (?:ever )?want you",
         r"(?:could|can|would) you (?:please )?(?:not|avoid|stop|never|always|refrain|only)\b",
@@ -90,18 +110,19 @@ FIRM = Cue(
 LOOSE = Cue(
     [
         rf"(?:you|we|and|\w+ing \w+|(?:when|if|whenever) you(?: \S+){{1,4}}) {_ORDER}",
-        rf"{_CLAUSE}{_VERB}(?: \S+){{0,8}} {_RESTRICTOR}",
-        rf"{_CLAUSE}(?:only|always) {_VERB}|^only (?!if|a |one|thing|time|when|because)",
-        rf"{_CLAUSE}(?:no (?!{_STOCK_NO})[a-z]|nothing (?:may|can|should|over|above|with|that))",
-        rf"{_CLAUSE}(?:make sure|ensure|be sure|remember (?:that|not)|bear in mind|keep in mind)",
-        rf"{_CLAUSE}(?:skip|limit|restrict|stick (?:to|with)|stop \w+ing|leave out|hold off) ",
-        rf"{_CLAUSE}(?:(?:call|address|refer to) me (?!when|if|any|later|back)|write in|use \w+)",
-        rf"(?<!\bi )must\b(?!-|{_GUESS})|shall\b(?! we| i\b)|(?:is|are|'re) (?:not|never) to\b",
-        r"(?<!\bi )(?<!\bwe )(?<!you )(?<!\bhe )(?<!she )(?<!they )(?<!'ll )(?<!will )(?<!'d )(?<!would )"
-        r"(?<!n't )(?<!dont )(?<!didnt )(?<!ly )(?<!just )(?<!might )(?<!may )(?<!did )(?<!\bthe )(?<!still )"
+        _at_clause_start(
+            rf"{_VERB}(?: \S+){{0,8}} {_RESTRICTOR}|(?:only|always) {_VERB}",
+            rf"no (?!{_STOCK_NO})[a-z]|nothing (?:may|can|should|over|above|with|that)",
+            "make sure|ensure|be sure|remember (?:that|not)|bear in mind|keep in mind",
+            r"(?:skip|limit|restrict|stick (?:to|with)|stop \w+ing|leave out|hold off) ",
+            r"(?:call|address|refer to) me (?!when|if|any|later|back)|write in|use \w",
+        ),
+        "^only (?!if|a |one|thing|time|when|because)",
+        rf"(?<!\bi )must\b(?![-']| {_GUESS})|shall\b(?! we| i\b)|(?:is|are|'re) (?:not|never) to\b",
+        rf"(?=ha|need|ought){_NOT_PERSONAL}{_NOT_HEDGED}"
         r"(?:ha(?:s|ve) (?:got )?to|needs? to|ought to) (?!say\b|admit|try|see\b|catch)\w",
-        r"(?:we|you) (?:have|need) to (?:stay|keep|use|comply|support|avoid|include|be (?:\w+ed|out))",
-        r"(?<!^)(?<!\bi )(?<!ly )(?<!\bwe )(?<!you )(?<!that )should\b(?! i\b| we\b| you\b| have\b|'ve)",
+        r"(?:we|you) (?:have|need) to (?:stay|keep|use|comply|support|avoid|include|be \w+ed)",
+        rf"(?=should){_NOT_PERSONAL}should\b(?! i\b| we\b| you\b| have\b|'ve)",
         r"(?:you|we) should(?:n't| not| never| always| only)\b",
         rf"(?:can't|cannot|can not|may not) (?!{_MENTAL})\w|(?:can|may) only (?!imagine|hope)",
         r"(?:i|we)(?: really| absolutely)? (?:don't|do not|never) (?:ever )?"
@@ -117,7 +138,8 @@ LOOSE = Cue(
         r"(?:i|we) (?:hate|dislike|can't stand|avoid)\b.*\bso\b|(?:i'm|i am|is) on an? .{0,30}diet",
         any_of("restricted to, limited to, capped at, opposed to, not comfortable, kosher, halal"),
         any_of("confidential, under nda, ground rules?, house rules?, (?:my|our|one) rule"),
-        r"^(?:\w+,? ){0,2}(?:from now on|going forward|in (?:the )?future,)|only(?:, please)?[.!]?$",
+        r"^(?:\w+,? ){0,2}(?:from now on|going forward|in (?:the )?future,)",
+        "only(?:, please)?[.!]?$",
         r"you (?:can|may) (?:now|\S+ (?:\S+ ){0,5}after all)|(?:forget|ignore) what i said",
     ],
     [

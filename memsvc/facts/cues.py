@@ -58,7 +58,7 @@ CONFIRMATION = Cue(
             "order, booking, reservation, ticket, case, refund, account, appointment, flight, "
             "total, balance, invoice, id, number, code, reference, payment, claim, delivery"
         ),
-        "(?:confirmation|reference|tracking|ticket|case|order|reservation|booking) (?:number|code|id)",
+        "(?:confirmation|reference|tracking|ticket|case|order|booking) (?:number|code|id)",
         r"(?:has|have) been|i(?:'ve| have) \w+(?:ed|ent|ade|et)\b|total (?:is|comes|cost|price)",
         r"(?:is|are) (?:confirmed|booked|scheduled|due)\b|will (?:arrive|ship|be \w+ed)\b",
     ],
@@ -94,6 +94,7 @@ RETRACTION = Cue(
     ],
     ["訂正|間違|まちが|誤り|正しくは|やっぱり|やはり|に変更"],
 )
+APOLOGY = Cue([any_of("actually, sorry, oops, wait, wrong")], ["すみません|ごめん|失礼|実は"])
 ADDITION = Cue(
     [any_of("another, also, second(?! thought), other, additional, as well, separate, extra")],
     ["別の|もう[一1ひ]|追加|他の|ほかの|[2二]つ目|[2二][台件]目"],
@@ -122,9 +123,8 @@ CHATTER = Cue(
         any_of("i (?:think|guess|bet|feel|hope|wish|wonder|mean|love|imagine|know|believe|agree)"),
         any_of("fun, funny, amazing, awesome, exciting, excited, cool, great, nice, lovely"),
         any_of("beautiful, wonderful, incredible, magical, memorable, delicious, inspiring, proud"),
-        any_of(
-            "glad, happy, joy, love, sad, tough, crazy, weird, cute, special, sounds?, seems?, feels?"
-        ),
+        any_of("glad, happy, joy, love, sad, tough, crazy, weird, cute, special"),
+        any_of("sounds?, seems?, feels?"),
         any_of("life, dreams?, journey, passion, memories, yourself, sometimes?, someday, one day"),
         any_of("probably, definitely, totally, super, kinda, gonna, gotta, wanna, stuff, ^like"),
         any_of(
@@ -140,8 +140,8 @@ CHATTER = Cue(
 
 _QUESTION = re.compile(r"(?:\?\W*|(?:です|ます|ません|でしょう)か。?)$")
 _POLITE_REQUEST = re.compile(
-    r"(?:could|can|would|will) you (?:please )?(?:not|avoid|stop|never|always|refrain|only|make sure"
-    r"|keep)|, (?:ok|okay|got it|alright|understood)\?"
+    r"(?:could|can|would|will) you (?:please )?(?:not|avoid|stop|never|always|refrain|only"
+    r"|make sure|keep)|, (?:ok|okay|got it|alright|understood)\?"
     r"|(?:もらえ|いただけ|頂け|くれ)(?:ます|ません|る|ない)(?:でしょう)?か?\W*$"
 )
 

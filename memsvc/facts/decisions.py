@@ -5,11 +5,12 @@ from memsvc.facts.cues import Cue, any_of
 _WILL = r"(?:let's|let us|(?:we|i)(?:'ll| will| shall|(?:'re| are) going to))(?: just)? "
 
 _NO_COMMITMENT = any_of(
-    "see, talk, chat, catch, hope, try, say, get, go, do (?:it|this|that), keep, have, meet, hang, "
-    "make (?:it|a|some|sure|the most), start, begin, continue, move on, discuss, think, look, take, "
-    "figure, find, work, stay, plan, be, not, all, both, need, know, miss, explore, dive, face, "
-    "enjoy, celebrate, always, never, come, give, show, spread, help, play, assume, imagine, "
-    "pretend, write, focus, change, switch (?:topics|gears), able, there, fine, ok, okay, back"
+    "see, talk, chat, catch, hope, try, say, get, go, do (?:it|this|that), keep, have, meet, "
+    "hang, make (?:it|a|some|sure|the most), start, begin, continue, move on, discuss, think, "
+    "look, take, figure, find, work, stay, plan, be, not, all, both, need, know, miss, explore, "
+    "dive, face, enjoy, celebrate, always, never, come, give, show, spread, help, play, assume, "
+    "imagine, pretend, write, focus, change, switch (?:topics|gears), able, there, fine, ok, "
+    "okay, back"
 )
 
 # These settle something whatever else the sentence holds, and whoever says them.
@@ -46,7 +47,8 @@ LOOSE = Cue(
         r"ended up (?:pick|choos|go|us|buy|book)ing|(?:i'm|we're) sold|i'll (?:have|get) the",
         r"we(?:'re| are) (?:doing the|using|keeping|dropping|sticking|moving to|not going to)",
         r"^(?:(?:ok|okay|then|so|fine),? )?(?:go|going|proceed) with\b|(?:the|our) plan is\b",
-        r"^(?:\w+, )?(?!how|what|yes|sure|but|and|so|as|that|t?here)\S+(?: \S+)? it is(?:[,.!]| then)",
+        r"^(?:\w+, )?(?!how|what|yes|sure|but|and|so|as|that|t?here)"
+        r"\S+(?: \S+)? it is(?:[,.!]| then)",
         r"^(?:decided|settled|final|agreed)[.!]$|(?:the )?winner is|case closed",
     ],
     [

@@ -107,7 +107,7 @@ def _bears_out(message: StoredMessage, kind: Kind, value: str) -> bool:
 def _pin(scope: Scope, found: list[Found], origin: str, reach: int) -> None:
     latest = scope.run(_LATEST, session_id=found[0][0].session_id, limit=reach).all()
     ledger = Ledger(
-        Entry(row.key, row.kind, row.score, row.seq, Marks.load(row.marks), row.origin == "removed")
+        Entry(row.key, row.kind, row.score, row.seq, Marks.load(row.marks), row.origin)
         for row in reversed(latest)
     )
     rows: list[dict[str, Any]] = []
@@ -140,7 +140,7 @@ def _entries(ledger: Ledger, finding: Finding, seq: int, new_id: int) -> list[En
     same = ledger.same_text(marks)
     if not finding.may_correct and (same or ledger.knows_values(marks)):
         return []
-    if same and same.removed:
+    if same and (same.removed or ledger.is_said_enough(same)):
         return []
     if finding.may_correct and (corrected := ledger.corrected(finding, marks, seq)):
         return [

@@ -25,8 +25,15 @@ _UNIT = (
     r"|character|line|page|unit|item|seat|guest|user|request|token|attendee|room|ticket|piece"
     r"|licen[sc]e|adult|passenger|replica|employee|night|worker|node)s?|people|copies|retries)\b)"
 )
-_UNIT_JA = "(?:パーセント|キロ|グラム|センチ|ミリ|メートル|文字|ページ|営業日|号室|[台名件部泊室席箱字℃万億])"
-_SPAN = r"(?i:(?:second|minute|hour|day|week|month|year)s?)\b|時間|週間|日間|[かヶカ]月|[個人枚本冊秒分行回度歳]"
+_UNIT_JA = (
+    "(?:パーセント|キロ|グラム|センチ|ミリ|メートル|文字|ページ|営業日|号室"
+    "|[台名件部泊室席箱字℃万億])"
+)
+# Units that small talk is full of.
+_SPAN = (
+    r"(?i:(?:second|minute|hour|day|week|month|year)s?)\b"
+    "|時間|週間|日間|[かヶカ]月|[個人枚本冊秒分行回度歳]"
+)
 
 # Where two could match at one place, the earlier wins.
 _PATTERNS = {
@@ -61,7 +68,7 @@ _PATTERNS = {
         rf"{_MONTH}(?<!May)|[01]?\d月|[0-3]?\d日(?![間目中])",
     ],
     "street": [
-        r"\d{1,5}[A-Z]? (?:[A-Z]\w+ ){1,3}(?:St(?:reet)?|R(?:oa)?d|Ave(?:nue)?|Lane|Drive|Way|Blvd)\b",
+        r"\d{1,5}[A-Z]? (?:[A-Z]\w+ ){1,3}(?:St(?:reet)?|R(?:oa)?d|Ave(?:nue)?|Lane|Drive)\b",
         r"\d{1,2}丁目[\d番地号-]{0,12}",
     ],
     "quantity": [rf"{_NUMBER}[ -]?{_UNIT}(?!-)|{_NUMBER} ?{_UNIT_JA}"],

@@ -20,7 +20,7 @@ _INCIDENTAL = re.compile(
     r"|typed)|scratch|instead|updat\w+|chang\w+|revis\w+|mov\w+|push\w+|postpon\w+|reschedul\w+"
     r"|rais\w+|lower\w+|increas\w+|decreas\w+|reduc\w+|bump\w*|extend\w+|cut|switch\w*|new|longer"
     r"|second thoughts?|went|back|forward|earlier|gave|told|real|quick|small|number|id|date|amount"
-    r"|total|set|use|turns|plans?|apolog\w+|exactly|approved|current\w*|final\w*|per|rather)\b"
+    r"|decid\w+|set|use|turns|plans?|apolog\w+|exactly|approved|current\w*|final\w*|per|rather)\b"
     r"|訂正|修正|変更|変わ|変え|間違|誤り|正し|失礼|延期|前倒|延び|延長|増額|減額|引き[上下]げ|増[えや]|減[りら]|更新"
     r"|新し|実は|代わり|番号|先ほど|先程|以前|お?伝え|言っ|お願い|下さい|申し訳|金額|日付|予定|本当|確認|最終|私"
 )
@@ -28,11 +28,10 @@ _SYNONYMS = (
     (re.compile(r"\bdue\b"), "deadline"),
     (re.compile("締め?切り?|〆切|期日"), "期限"),
 )
-_REJECTED_BEFORE = re.compile(r"(?:\bnot|n't|instead of|rather than|\bno longer) (?:\w+ )?$")
-_REJECTED_AFTER = re.compile(
+_DENIED_BEFORE = re.compile(r"(?:\bnot|n't|instead of|rather than|\bno longer) (?:\w+ )?$")
+_DENIED_AFTER = re.compile(
     r" ?(?:では?なく|じゃなく|は(?:間違|誤)|と(?:言|伝|お伝)|(?:was|is) (?:wrong|a typo))"
 )
-_FORMER_BEFORE = re.compile(r"(?:\bfrom|\bwas|\bsaid) $")
 
 
 class Mark(NamedTuple):
@@ -79,20 +78,14 @@ def mark(value: str, literals: list[Literal], fact_id: int) -> Marks:
     text = original.encode().lower().decode()
     for literal in literals:
         text = text[: literal.start] + " " * (literal.end - literal.start) + text[literal.end :]
+    denied = any(_is_denied(text, literal) for literal in literals)
     families = [_FAMILIES.get(literal.type, literal.type) for literal in literals]
-    values = [
-        Mark(
-            family,
-            digest(literal.text),
-            literal.start,
-            literal.end,
-            _label(text, literal),
-            ""
-            if _is_rejected(text, literal, family in families[index + 1 :])
-            else f"{fact_id}.{index}",
-        )
-        for index, (literal, family) in enumerate(zip(literals, families, strict=True))
-    ]
+    values = []
+    for index, (literal, family) in enumerate(zip(literals, families, strict=True)):
+        former = not denied and family in families[index + 1 :] and _is_former(text, literal)
+        slot = "" if former or _is_denied(text, literal) else f"{fact_id}.{index}"
+        label = _label(text, literal)
+        values.append(Mark(family, digest(literal.text), literal.start, literal.end, label, slot))
     return Marks(digest_sentence(value), digest_terms(text), values)
 
 
@@ -104,12 +97,12 @@ def _label(text: str, literal: Literal) -> list[int]:
     return next(filter(None, map(digest_terms, clauses)), [])
 
 
-def _is_rejected(text: str, literal: Literal, followed: bool) -> bool:
-    start = max(0, literal.start - 24)
-    if _REJECTED_BEFORE.search(text, start, literal.start) or _REJECTED_AFTER.match(
-        text, literal.end
-    ):
-        return True
-    return followed and bool(
-        _FORMER_BEFORE.search(text, start, literal.start) or text.startswith("から", literal.end)
-    )
+def _is_denied(text: str, literal: Literal) -> bool:
+    before = _DENIED_BEFORE.search(text, max(0, literal.start - 24), literal.start)
+    return bool(before or _DENIED_AFTER.match(text, literal.end))
+
+
+def _is_former(text: str, literal: Literal) -> bool:
+    """As in "from March 3 to April 2"."""
+    before = text.endswith(("from ", "was ", "said "), 0, literal.start)
+    return before or text.startswith("から", literal.end)

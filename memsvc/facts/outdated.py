@@ -1,14 +1,19 @@
 """What a session's facts no longer say, so that no summary goes on saying it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from sqlalchemy import bindparam, case, func, select
 
 from memsvc.facts.literals import find_literals
-from memsvc.facts.marks import Marks, digest, digest_sentence
+from memsvc.facts.marks import Marks, digest, digest_sentence, mark
+from memsvc.facts.pinned import PinnedFact, app_facts
+from memsvc.facts.prose import SENTENCE_CHARACTERS
 from memsvc.facts.terms import plain
 from memsvc.store.scope import Scope, owned, select_own
 from memsvc.store.tables.facts import facts
+
+_APP_FACTS_READ = 50
 
 _SO_FAR = (
     facts.c.session_id == bindparam("session"),
@@ -27,15 +32,38 @@ _CHANGED = (
 )
 
 
+class Claims:
+    """The values that some facts give, by what they are the value of."""
+
+    def __init__(self, pinned: Iterable[PinnedFact]) -> None:
+        self._values: dict[tuple[object, ...], set[int]] = {}
+        for fact in pinned:
+            # An app's key often is the label: `budget` and "$6,000".
+            for text in (fact.value, f"{fact.key.replace('_', ' ')} {fact.value}"):
+                for subject, value in _claims(text):
+                    self._values.setdefault(subject, set()).add(value)
+
+    def are_contradicted_by(self, line: str) -> bool:
+        given = _claims(line) if self._values else []
+        values = {value for _, value in given}
+        return any(
+            subject in self._values and not self._values[subject] & values for subject, _ in given
+        )
+
+
 @dataclass(slots=True)
 class Outdated:
+    by_app: Claims
     sentences: set[int] = field(default_factory=set)
     values: dict[int, set[int]] = field(default_factory=dict)
     """For each old value, those that took its place."""
 
     def is_repeated_in(self, line: str) -> bool:
-        """Whether `line` gives a corrected or removed value without its successor."""
-        if digest_sentence(line) in self.sentences:
+        """Whether `line` gives a corrected or removed value without its successor.
+
+        What the app has pinned outdates whatever else was said of the same thing.
+        """
+        if digest_sentence(line) in self.sentences or self.by_app.are_contradicted_by(line):
             return True
         if not self.values:
             return False
@@ -47,7 +75,7 @@ def find_outdated(scope: Scope, session_id: int, last_seq: int, first_seq: int =
     by_key: dict[str, list[tuple[str, Marks]]] = {}
     for row in scope.run(_CHANGED, session=session_id, first_seq=first_seq, last_seq=last_seq):
         by_key.setdefault(row.key, []).append((row.origin, Marks.load(row.marks)))
-    outdated = Outdated()
+    outdated = Outdated(Claims(app_facts(scope, session_id)[:_APP_FACTS_READ]))
     for newest_first in by_key.values():
         standing: dict[str, int] = {}
         for origin, marks in newest_first:
@@ -64,3 +92,10 @@ def find_outdated(scope: Scope, session_id: int, last_seq: int, first_seq: int =
                     successors = {standing[value.slot]} if value.slot in standing else current
                     outdated.values.setdefault(value.value, set()).update(successors)
     return outdated
+
+
+def _claims(text: str) -> list[tuple[tuple[object, ...], int]]:
+    text = text[:SENTENCE_CHARACTERS]
+    literals = find_literals(plain(text))
+    values = mark(text, literals, 0).values if literals else []
+    return [((each.family, *each.label), each.value) for each in values if each.label and each.slot]

@@ -15,24 +15,25 @@ from memsvc.store.scope import Scope, owned
 from memsvc.store.tables.facts import facts
 
 LINE_TOKENS = 4
-_CANDIDATES = 200
 # Each doubling of the facts of one kind, or of one wording, costs the next of them this much.
 _KIND_PENALTY = 4
 _WORDING_PENALTY = 12
 
 _IN_SESSION = facts.c.session_id == bindparam("session_id")
 _USER_WIDE = VERSIONS.where(facts.c.session_id.is_(None))
-_BY_APP = union(_USER_WIDE, VERSIONS.where(_IN_SESSION, facts.c.origin == "app"))
+_BY_APP = union(_USER_WIDE, VERSIONS.where(_IN_SESSION, facts.c.seq.is_(None)))
 
-_AS_OF = (facts.c.seq < bindparam("before_seq"), facts.c.id <= bindparam("as_of"))
-_KEYS = select(facts.c.key).where(owned(facts), _IN_SESSION, *_AS_OF).limit(_CANDIDATES)
+# Adding 0 keeps SQLite from walking the primary key through all of the user's facts.
+_AS_OF = (facts.c.seq + 0 < bindparam("before_seq"), facts.c.id + 0 <= bindparam("as_of"))
+_KEYS = select(facts.c.key).where(owned(facts), _IN_SESSION, *_AS_OF)
+# Only the best, the first and the latest are ranked, so that a long session costs no more.
 _CANDIDATE_KEYS = union(
     *(
-        _KEYS.order_by(*order).subquery().select()
-        for order in (
-            (facts.c.score.desc(), facts.c.seq, facts.c.id),
-            (facts.c.seq, facts.c.id),
-            (facts.c.seq.desc(), facts.c.id.desc()),
+        _KEYS.order_by(*order).limit(most).subquery().select()
+        for most, order in (
+            (100, (facts.c.score.desc(), facts.c.seq.desc(), facts.c.id.desc())),
+            (100, (facts.c.seq, facts.c.id)),
+            (30, (facts.c.seq.desc(), facts.c.id.desc())),
         )
     )
 )
@@ -40,7 +41,7 @@ _CANDIDATE_KEYS = union(
 _EXTRACTED = VERSIONS.where(facts.c.key.in_(_CANDIDATE_KEYS), *_AS_OF)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class PinnedFact:
     id: int
     key: str
@@ -78,7 +79,10 @@ def extracted_facts(
         if versions[-1].session_id == session_id
         and versions[-1].id > promoted.get(versions[-1].key, 0)
     ]
-    return [as_pinned(versions) for versions in ranked(own)]
+    by_value: dict[str, PinnedFact] = {}
+    for fact in map(as_pinned, ranked(own)):
+        by_value.setdefault(fact.value, fact)
+    return list(by_value.values())
 
 
 def fit_facts(best_first: Iterable[PinnedFact], budget_tokens: int) -> list[PinnedFact]:

@@ -4,6 +4,7 @@ import re
 import typing
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 from memsvc.facts import constraints, cues, decisions
 from memsvc.facts.code import end_of_source, has_code
@@ -22,6 +23,7 @@ _PASTED_SCORE = 20
 
 _MOST_FINDINGS = {"user": 100, "assistant": 8}
 _MOST_PASTED = 5
+_SENTENCES_READ = 500
 _CODE_CHARACTERS = {"user": 4_000, "assistant": 1_200}
 _LIST_CHARACTERS = 1_200
 _LOOSE_CHARACTERS = 200
@@ -65,7 +67,7 @@ def _findings(role: str, words: str) -> Iterator[Finding]:
     penalty = 0 if is_user else _ASSISTANT_PENALTY
     pasted = done = 0
     previous: Span | None = None
-    for span in split(text, may_paste=is_user):
+    for span in islice(split(text, may_paste=is_user), _SENTENCES_READ):
         start, end, voice = span
         if start < done:
             continue
@@ -124,7 +126,7 @@ def _laid_down(lower: str) -> tuple[Kind, int] | None:
         return None if cues.REPORTED.search(lower) else ("constraint", SCORES["constraint"])
     if decisions.FIRM.search(lower):
         return None if cues.TENTATIVE.search(lower) else ("decision", SCORES["decision"])
-    if len(lower) > _LOOSE_CHARACTERS:
+    if len(lower) > _LOOSE_CHARACTERS or cues.CHATTER.search(lower):
         return None
     kind: Kind
     if decisions.LOOSE.search(lower):
@@ -133,7 +135,7 @@ def _laid_down(lower: str) -> tuple[Kind, int] | None:
         kind = "constraint"
     else:
         return None
-    if any(cue.search(lower) for cue in (cues.CHATTER, cues.TENTATIVE, cues.REPORTED)):
+    if cues.TENTATIVE.search(lower) or cues.REPORTED.search(lower):
         return None
     return kind, SCORES[kind] - _DOUBT_PENALTY
 

@@ -162,9 +162,7 @@ def _blank(scope: Scope, key: str, session_id: int | None) -> Version:
     if key.startswith(KEY_PREFIX) and key.removeprefix(KEY_PREFIX).isdigit():
         raise InvalidInput("key", f"there is no such fact, and {KEY_PREFIX}N names extracted facts")
     _check_room(scope, session_id)
-    return Version(
-        0, session_id, key, "value", "app", 0, 0, scope.now, None, None, None, None, None, "", None, None
-    )  # fmt: skip
+    return Version(0, session_id, key, "value", "app", score=0, tokens=0, created_at=scope.now)
 
 
 def _check_room(scope: Scope, session_id: int | None) -> None:

@@ -26,15 +26,15 @@ class Version:
     score: int
     tokens: int
     created_at: datetime
-    expires_at: datetime | None
-    message_id: int | None
-    seq: int | None
-    dated_at: datetime | None
-    marks: list[Any] | None
-    value: str
-    source: str | None
+    expires_at: datetime | None = None
+    message_id: int | None = None
+    seq: int | None = None
+    dated_at: datetime | None = None
+    marks: list[Any] | None = None
+    value: str = ""
+    source: str | None = None
     """The id that the app knows the source message by."""
-    role: str | None
+    role: str | None = None
 
 
 VERSIONS = (
@@ -71,23 +71,18 @@ def background(versions: Sequence[Version]) -> str | None:
     # The first version is the likeliest to say what the fact is about.
     for version in reversed(earlier[:1] + earlier[1:][-_EARLIER_VERSIONS_READ:]):
         old = Marks.load(version.marks or [0, [], []])
-        if not old.values:
+        # Where no value was corrected, the whole sentence was replaced.
+        if not any(value.slot in slots for value in old.values):
             break
         outdated = [value for value in old.values if value.slot in slots or not value.slot]
         says = {*old.terms, *(value.value for value in old.values if value not in outdated)}
         if not says <= said:
             kept.insert(0, _without(version.value, ((each.start, each.end) for each in outdated)))
         said |= says
-        slots |= {value.slot for value in old.values}
+        slots |= {value.slot for value in old.values if value.slot}
         if version.origin == "edit":
             break
-    replaced_whole = not any(_shares_a_slot(marks, version) for version in earlier)
-    return None if replaced_whole else " → ".join(kept) or None
-
-
-def _shares_a_slot(marks: Marks, version: Version) -> bool:
-    slots = {value.slot for value in marks.values if value.slot}
-    return any(value.slot in slots for value in Marks.load(version.marks or [0, [], []]).values)
+    return " → ".join(kept) or None
 
 
 def _without(text: str, spans: Iterable[tuple[int, int]]) -> str:

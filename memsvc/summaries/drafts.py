@@ -20,25 +20,24 @@ from memsvc.summaries.triggers import Trigger
 
 RANGE_TOKENS = 40_000
 """The most that one range covers, which any Claude model can read at once."""
-_RANGE_MESSAGES = 2_000
+_MOST_MESSAGES = 2_000
 _SUMMARY_TOKENS = 700
-# One call reads no more than this, however large the backlog: it holds the user's lock.
+# One call reads about this many, however large the backlog: it holds the user's lock.
 _MESSAGES_READ = 2_000
 _FACTS_READ = 2_000
 _FEWEST_READ = 6
 
+_IN_RANGE = (
+    messages.c.session_id == bindparam("session"),
+    messages.c.seq.between(bindparam("first_seq"), bindparam("last_seq")),
+)
 _OUTLINE = (
     select_own(messages, *messages.c["seq", "tokens", "created_at", "public_id", "role"])
-    .where(
-        messages.c.session_id == bindparam("session"),
-        messages.c.seq.between(bindparam("first_seq"), bindparam("last_seq")),
-    )
+    .where(*_IN_RANGE)
     .order_by(messages.c.seq)
 )
-_CHOSEN = MESSAGES.where(
-    messages.c.session_id == bindparam("session"),
-    messages.c.seq.in_(bindparam("seqs", expanding=True)),
-).order_by(messages.c.seq)
+MESSAGES_IN_RANGE = MESSAGES.where(*_IN_RANGE).order_by(messages.c.seq)
+_CHOSEN = MESSAGES_IN_RANGE.where(messages.c.seq.in_(bindparam("seqs", expanding=True)))
 _FACTS = (
     VERSIONS.where(
         facts.c.session_id == bindparam("session"),
@@ -116,7 +115,7 @@ def _stretches(scope: Scope, session_id: int, first_seq: int, last_seq: int) -> 
     taken: list[_Outline] = []
     tokens = 0
     for message in map(_Outline._make, rows.all()):
-        if taken and (tokens + message.tokens > RANGE_TOKENS or len(taken) == _RANGE_MESSAGES):
+        if taken and (tokens + message.tokens > RANGE_TOKENS or len(taken) == _MOST_MESSAGES):
             yield _Stretch(first_seq, message.seq - 1, taken)
             first_seq, taken, tokens = message.seq, [], 0
         taken.append(message)
@@ -128,16 +127,12 @@ def _stretches(scope: Scope, session_id: int, first_seq: int, last_seq: int) -> 
 def _draft(
     scope: Scope, session_id: int, stretch: _Stretch, trigger: Trigger, among: int
 ) -> StoredSummary:
-    seqs = _sample(stretch.messages, max(_MESSAGES_READ // among, _FEWEST_READ))
-    read = load_messages(scope, _CHOSEN, session=session_id, seqs=seqs)
-    found = load_facts(
-        scope,
-        _FACTS,
-        session=session_id,
-        first_seq=stretch.first_seq,
-        last_seq=stretch.last_seq,
-        limit=max(_FACTS_READ // among, _FEWEST_READ),
-    )
+    # The opening of a session matters most, and is read more closely than its share.
+    share = min(among, 8) if stretch.first_seq == 1 else among
+    seqs = _sample(stretch.messages, max(_MESSAGES_READ // share, _FEWEST_READ))
+    bounds = {"session": session_id, "first_seq": stretch.first_seq, "last_seq": stretch.last_seq}
+    read = load_messages(scope, _CHOSEN, seqs=seqs, **bounds)
+    found = load_facts(scope, _FACTS, limit=max(_FACTS_READ // share, _FEWEST_READ), **bounds)
     language = language_of(each.text for each in read if each.role == "user")
     pinned = [as_pinned(versions) for versions in ranked(found)]
     sections = extractive.summarise(read, pinned, language, opening=stretch.first_seq == 1)

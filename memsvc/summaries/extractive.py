@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import filterfalse, islice
 from typing import NamedTuple
 
 from memsvc.facts import cues
@@ -13,7 +13,7 @@ from memsvc.facts.pinned import PinnedFact
 from memsvc.facts.prose import split
 from memsvc.facts.terms import keywords, plain
 from memsvc.store.messages import StoredMessage
-from memsvc.summaries.sections import Sections, one_line
+from memsvc.summaries.sections import TOPICS_LABEL, Sections, one_line
 
 _CHARACTERS_READ = {"user": 3_000, "assistant": 1_000}
 _LONGEST_LINE = 300
@@ -21,7 +21,6 @@ _LINES = 6
 _TOPICS = 10
 _OPENING_STATEMENTS = 12
 _SAID_LABEL = {"en": "The user said: ", "ja": "ユーザーの発言: "}
-_TOPICS_LABEL = {"en": "Topics: ", "ja": "話題: "}
 
 _WISH = Cue(
     [
@@ -49,7 +48,7 @@ _UNSETTLED = Cue(
     [
         any_of("tbd, undecided, open question, still (?:need to|open|unclear|waiting|don't know)"),
         any_of("(?:haven't|not) (?:yet )?decided, not sure (?:yet|whether|which), decide later"),
-        any_of("to be (?:decided|confirmed|determined), get back to you"),
+        any_of("to be (?:decided|confirmed|determined), i'll get back to you"),
     ],
     ["未定|保留|検討中|要確認|まだ(?:決|分か|わか)|後で決|あとで決|確認中|迷って"],
 )
@@ -96,7 +95,7 @@ def summarise(
     open_questions = _open_questions(sentences, messages)[:_LINES]
     taken = "\n".join([*(one_line(fact.value) for fact in facts), *open_questions])
     sections = {
-        "goal": _goal(sentences, taken, language, _OPENING_STATEMENTS if opening else 1),
+        "goal": _goal(sentences, taken, language, _OPENING_STATEMENTS if opening else 0),
         "decisions": (pinned["decision"] + outcomes)[:_LINES],
         "constraints": pinned["constraint"][:_LINES],
         "open_questions": open_questions,
@@ -123,7 +122,8 @@ def _goal(sentences: list[Sentence], taken: str, language: str, statements: int)
     # A long word that recurs says more about the subject than a short one.
     weights = {word: math.log(count + 0.5) * min(_size(word), 9) for word, count in counts.items()}
     spoken = dict.fromkeys(word for each in own for word in each.keywords if counts[word] > 1)
-    topics = sorted(spoken, key=lambda word: (-weights[word], word))[:_TOPICS]
+    telling = filterfalse(cues.CHATTER.search, sorted(spoken, key=lambda word: -weights[word]))
+    topics = list(islice(telling, _TOPICS))
     wishes = [each for each in own if _WISH.search(each.lower)]
 
     def worth(sentence: Sentence) -> float:
@@ -137,7 +137,7 @@ def _goal(sentences: list[Sentence], taken: str, language: str, statements: int)
         weights |= dict.fromkeys(chosen[-1].keywords, 0)
     lines = [each.text for each in chosen]
     if topics:
-        lines.insert(1, _TOPICS_LABEL[language] + ", ".join(topics))
+        lines.insert(1, TOPICS_LABEL[language] + ", ".join(topics))
     said = {
         tuple(each.keywords): _SAID_LABEL[language] + each.text
         for each in islice(filter(Sentence.is_statement, own), 3 * statements)

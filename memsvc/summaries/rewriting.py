@@ -2,7 +2,6 @@
 
 import random
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -14,17 +13,15 @@ from sqlalchemy import bindparam, select
 
 from memsvc import clock
 from memsvc.facts.extraction import pin_quotes
-from memsvc.facts.literals import find_literals
 from memsvc.facts.outdated import find_outdated
-from memsvc.facts.terms import plain
 from memsvc.store.database import Database
-from memsvc.store.messages import MESSAGES, StoredMessage, load_messages
+from memsvc.store.messages import StoredMessage, load_messages
 from memsvc.store.scope import Scope
-from memsvc.store.tables.conversations import messages
 from memsvc.store.tables.summaries import summaries
 from memsvc.summaries import rows
+from memsvc.summaries.checks import checked
 from memsvc.summaries.claude import TIMEOUT_SECONDS, Answer, Claude, SummaryFailed, transcripts
-from memsvc.summaries.drafts import RANGE_TOKENS, digest_of
+from memsvc.summaries.drafts import MESSAGES_IN_RANGE, RANGE_TOKENS, digest_of
 from memsvc.summaries.rows import StoredSummary
 from memsvc.summaries.sections import Sections, fit, merge, without
 
@@ -53,10 +50,6 @@ _NEXT = (
     .limit(1)
 )
 _ONE = rows.SUMMARIES.where(summaries.c.id == bindparam("summary"), ~summaries.c.replaced)
-_SOURCES = MESSAGES.where(
-    messages.c.session_id == bindparam("session"),
-    messages.c.seq.between(bindparam("first_seq"), bindparam("last_seq")),
-).order_by(messages.c.seq)
 
 
 @dataclass(slots=True)
@@ -65,6 +58,10 @@ class _Task:
     advice: str | None
     messages: list[StoredMessage]
     notes: list[Sections]
+
+    def source_text(self) -> str:
+        noted = (line for note in self.notes for lines in note.values() for line in lines)
+        return "\n".join([*(message.text for message in self.messages), *noted])
 
 
 class Rewriter:
@@ -77,10 +74,10 @@ class Rewriter:
         self._claude = claude
         self._busy: set[str] = set()
         self._changed = threading.Condition()
-        self._rest_until = 0.0
+        self._rest_until = clock.now()
 
     def step(self) -> bool:
-        if time.monotonic() < self._rest_until:
+        if clock.now() < self._rest_until:
             return False
         with self._database.backend.snapshot() as connection:
             due = connection.execute(_DUE, {"now": clock.now()}).all()
@@ -152,10 +149,8 @@ class Rewriter:
         quotes = [each for answer in answers for each in answer.quotes if each.message in by_seq]
         pin_quotes(scope, [(by_seq[each.message], each.kind, each.quote) for each in quotes])
 
-        outdated = find_outdated(scope, draft.session_id, draft.last_seq, draft.first_seq)
         merged = merge([each.sections for each in answers] or [draft.sections])
-        sections = without(merged, outdated.is_repeated_in)
-        sections["exact_values"] = _borne_out(sections["exact_values"], task)
+        sections = checked(scope, draft, merged, task.source_text())
         written = replace(
             draft,
             created_at=scope.now,
@@ -180,7 +175,7 @@ class Rewriter:
         wait_seconds = min(backoff, _LONGEST_WAIT_SECONDS[failure.of_service])
         wait_seconds = max(wait_seconds, min(failure.wait_seconds, _LONGEST_WAIT_SECONDS[False]))
         if failure.of_service:
-            self._rest_until = time.monotonic() + wait_seconds
+            self._rest_until = clock.now() + timedelta(seconds=wait_seconds)
         FAILURES.labels(failure.reason).inc()
         log.warning("summary failed", summary=draft.id, reason=failure.reason)
         with self._database.maintaining(user_id) as scope:
@@ -199,7 +194,9 @@ def _read_task(scope: Scope, summary_id: int) -> _Task | None:
         task = _Task(draft, scope.policy.summaries.prompt, [], [])
         if draft.level == "range":
             bounds = {"first_seq": draft.first_seq, "last_seq": draft.last_seq}
-            task.messages = load_messages(scope, _SOURCES, session=draft.session_id, **bounds)
+            task.messages = load_messages(
+                scope, MESSAGES_IN_RANGE, session=draft.session_id, **bounds
+            )
         else:
             task.notes = _notes(scope, draft)
         return task
@@ -217,14 +214,3 @@ def _notes(scope: Scope, rollup: StoredSummary) -> list[Sections]:
     oldest, latest = ranges[:-_WHOLE_NOTES], ranges[-_WHOLE_NOTES:]
     merged = [digest_of(oldest, outdated, RANGE_TOKENS // 2)] if oldest else []
     return merged + [without(each.sections, outdated.is_repeated_in) for each in latest]
-
-
-def _borne_out(lines: list[str], task: _Task) -> list[str]:
-    """Those whose every value stands in the sources."""
-    noted = (line for note in task.notes for lines in note.values() for line in lines)
-    sources = plain("\n".join([*(message.text for message in task.messages), *noted]))
-    return [
-        line
-        for line in lines
-        if all(plain(line)[each.start : each.end] in sources for each in find_literals(plain(line)))
-    ]

@@ -16,9 +16,11 @@ HEADINGS = {
     "open_questions": {"en": "Open questions", "ja": "未解決の質問"},
     "exact_values": {"en": "Exact values", "ja": "正確な値"},
 }
+TOPICS_LABEL = {"en": "Topics: ", "ja": "話題: "}
 _UNKNOWN = {"en": "(unknown)", "ja": "（不明）"}
 _LINE_TOKENS = 2
 _GOAL_TURNS = 4
+_MOST_TOPICS = 20
 
 
 def language_of(texts: Iterable[str]) -> str:
@@ -47,6 +49,7 @@ def merge(oldest_first: Sequence[Sections]) -> Sections:
     merged["goal"] = _in_turns(
         [inwards[0]["goal"], _in_turns(each["goal"] for each in inwards[1:])]
     )
+    merged["goal"] = _with_one_list_of_topics(merged["goal"])
     # An old question has probably been settled since.
     merged["open_questions"] = _in_turns(each["open_questions"] for each in oldest_first[:-3:-1])
     return merged
@@ -80,6 +83,14 @@ def without(sections: Sections, is_wrong: Callable[[str], bool]) -> Sections:
 def one_line(text: str) -> str:
     """So that no line can pass for a heading."""
     return " ".join(text.split())
+
+
+def _with_one_list_of_topics(lines: list[str]) -> list[str]:
+    labels = tuple(TOPICS_LABEL.values())
+    lists = [line.split(": ", 1) for line in lines if line.startswith(labels)]
+    others = [line for line in lines if not line.startswith(labels)]
+    topics = ", ".join(_in_turns(words.split(", ") for _, words in lists)[:_MOST_TOPICS])
+    return [*others[:1], f"{lists[0][0]}: {topics}", *others[1:]] if lists else lines
 
 
 def _in_turns(lists: Iterable[list[str]]) -> list[str]:

@@ -51,7 +51,7 @@ def due(
     now: datetime,
     policy: SummaryPolicy,
 ) -> Trigger | None:
-    """`window` is the raw turns, oldest first, and `input_tokens` the input's size after clearing."""
+    """`window` is the raw turns, oldest first, and `input_tokens` is taken after clearing."""
     older, kept = window[: -policy.keep_messages], window[-policy.keep_messages :]
     batch = sum(turn.tokens for turn in older) / budget_tokens
     if batch < _SMALL_BATCH * 2 * min(policy.trigger_share, 0.5):

@@ -31,6 +31,6 @@ facts = Table(
     Index(None, "user_id", "key"),
     Index(None, "user_id", "message_id"),
     Index(None, "user_id", "session_id", "seq"),
-    Index(None, "user_id", "session_id", "origin"),
+    Index(None, "user_id", "session_id", "score", "seq", "id"),
     info={"dated_by": "dated_at", "expires_by": "expires_at"},
 )

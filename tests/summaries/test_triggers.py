@@ -1,0 +1,63 @@
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+import pytest
+
+from memsvc.policy.summaries import SummaryPolicy
+from memsvc.summaries.triggers import due
+
+NOW = datetime(2026, 1, 1, tzinfo=UTC)
+BIRDS = "herons wade through shallow rivers hunting frogs and small fish"
+TAXES = "quarterly payroll deductions require accountants filing returns with receipts"
+
+
+class Turn(NamedTuple):
+    role: str
+    tokens: int = 100
+    text: str = BIRDS
+    created_at: datetime = NOW
+
+
+def trigger(exchanges, *newest, fixed_tokens=0, **policy):
+    window = [Turn("user"), Turn("assistant")] * exchanges + list(newest or [Turn("user")])
+    return due(
+        window,
+        input_tokens=fixed_tokens + sum(turn.tokens for turn in window),
+        budget_tokens=10_000,
+        now=window[-1].created_at,
+        policy=SummaryPolicy(**policy),
+    )
+
+
+CAUSES = [
+    ("growth", Turn("tool", tokens=2_500)),
+    ("growth", Turn("user", tokens=2_500)),
+    ("pause", Turn("user", created_at=NOW + timedelta(hours=2))),
+    ("topic", Turn("user", text="On a different note, how do taxes work?")),
+    ("topic", Turn("user", text="話は変わりますが、税金について。")),
+]
+
+
+def test_half_the_budget_is_the_usual_trigger():
+    assert (trigger(24), trigger(25)) == (None, "budget")
+    assert trigger(25, trigger_share=0.8) is None
+
+
+@pytest.mark.parametrize(("cause", "turn"), CAUSES)
+def test_the_other_triggers_come_sooner_but_only_with_a_batch_to_fold(cause, turn):
+    assert trigger(10, turn) == cause
+    assert trigger(5, turn) is None
+
+
+def test_new_words_are_a_new_topic_once_they_last():
+    turns = [Turn("user", text=TAXES), Turn("assistant", text=TAXES), Turn("user", text=TAXES)]
+    assert trigger(18, *turns) == "topic"
+    assert trigger(18, turns[0]) is None
+
+
+def test_a_large_system_prompt_does_not_make_every_turn_a_rewrite():
+    assert trigger(8, fixed_tokens=5_000) is None
+
+
+def test_a_slow_tool_is_no_pause():
+    assert trigger(10, Turn("tool", created_at=NOW + timedelta(hours=2))) is None
