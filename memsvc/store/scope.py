@@ -18,7 +18,7 @@ from sqlalchemy import (
     Update,
     and_,
     bindparam,
-    or_,
+    func,
     select,
 )
 
@@ -109,8 +109,9 @@ def unexpired(table: Table) -> ColumnElement[bool]:
     for role, bound in (("dated_by", "scope_cutoff"), ("expires_by", "scope_deadline")):
         if role in table.info:
             column = table.c[table.info[role]]
-            fresh = column >= bindparam(bound)
-            conditions.append(or_(column.is_(None), fresh) if column.nullable else fresh)
+            limit = bindparam(bound, type_=column.type)
+            # Undated rows pass. It also keeps planners from taking this for a narrow date range.
+            conditions.append(func.coalesce(column, limit) >= limit)
     return and_(True, *conditions)
 
 
