@@ -7,13 +7,11 @@ import typer
 from alembic import command
 
 from memsvc.store.engines import Sqlite
-from memsvc.store.migrating import alembic_config, migrate
-
-VERSIONS = Path(__file__).parents[1] / "migrations" / "versions"
+from memsvc.store.migrating import alembic_config, migrate, revisions
 
 
 def main(message: str) -> None:
-    number = len(list(VERSIONS.glob("*.py"))) + 1
+    number = len(revisions()) + 1
     with (
         tempfile.TemporaryDirectory() as folder,
         Sqlite(Path(folder) / "scratch.db").transaction() as connection,

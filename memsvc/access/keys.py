@@ -6,7 +6,6 @@ import time
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-import jwt
 from sqlalchemy import Connection, select
 
 from memsvc import clock
@@ -77,6 +76,8 @@ class Keys:
 
     def issue_token(self, caller: Caller, user: str, seconds: int) -> Token:
         """A token for one user. It ends early if the key that issued it is revoked."""
+        import jwt  # slow to import, and many apps use no tokens
+
         expires_at = clock.now().replace(microsecond=0) + timedelta(seconds=seconds)
         claims = {"sub": user, "iss": caller.key_id, "exp": expires_at}
         token = jwt.encode(claims, self._signing_key, algorithm="HS256")
@@ -146,6 +147,8 @@ class Keys:
         return Caller(*row)
 
     def _read_token(self, token: str) -> Caller:
+        import jwt
+
         try:
             claims = jwt.decode(token, self._signing_key, algorithms=["HS256"])
         except jwt.InvalidTokenError as error:

@@ -23,7 +23,7 @@ for module in pkgutil.iter_modules(cli.__path__, f"{cli.__name__}."):
         app.add_typer(commands)
 
 
-def main() -> None:
+def run() -> None:
     os.umask(0o077)
     try:
         app()

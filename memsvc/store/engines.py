@@ -1,5 +1,6 @@
 """What differs between SQLite and PostgreSQL: connecting, beginning and upserting."""
 
+import fcntl
 import os
 import sqlite3
 import stat
@@ -61,7 +62,8 @@ class Sqlite:
     def transaction(self) -> Iterator[Connection]:
         """A write, committed on leaving."""
         with self.sole_writer() as connection:
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
+            with self._next_in_line():
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
             connection.commit()
 
@@ -75,6 +77,16 @@ class Sqlite:
                 yield connection
         finally:
             self._writer.release()
+
+    @contextmanager
+    def _next_in_line(self) -> Iterator[None]:
+        """Held while waiting for SQLite's lock, so that a bulk writer cannot jump back in."""
+        folder = os.open(self.path.parent, os.O_RDONLY)
+        try:
+            fcntl.flock(folder, fcntl.LOCK_EX)
+            yield
+        finally:
+            os.close(folder)
 
     def upsert(self, table: Table) -> sqlite.Insert:
         """An INSERT that takes ON CONFLICT."""
