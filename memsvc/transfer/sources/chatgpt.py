@@ -29,12 +29,12 @@ def read_chatgpt(record: Json, where: str) -> Iterator[Draft | Skipped]:
 
     for key in sorted(nodes.keys() - set(branch)):
         if messages[key]:
-            yield Skipped(f"{where}, message {key}", "not on the active branch")
+            yield Skipped(f"{where}, message {key[:8]}", "not on the active branch")
     date = as_date(record.get("create_time"))
     for key in branch:
         if message := messages[key]:
             date = as_date(message.get("create_time")) or date
-            place = f"{where}, message {key}"
+            place = f"{where}, message {key[:8]}"
             role = as_text(as_object(message.get("author")).get("role"))
             text = _text(as_object(message.get("content")))
             if reason := _reason_to_skip(message, role, text):
