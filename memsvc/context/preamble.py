@@ -12,9 +12,9 @@ from memsvc.context.history import Entry
 from memsvc.context.options import Options
 from memsvc.facts.pinned import PinnedFact
 
-_TOOL_USE_TOKENS = 500
+_TOOL_USE_TOKENS = 560
 """The instructions that Anthropic adds once any tool is declared."""
-_BUILT_IN_TOOL_TOKENS = 1_500
+_BUILT_IN_TOOL_TOKENS = 1_800
 """The provider's own tools are declared by name, and their description is billed."""
 _APP_MARKERS = 2
 

@@ -140,7 +140,7 @@ class Contexts:
             scope,
             session.id,
             self._summaries,
-            covered_seq=state.window.summary_through,
+            window=state.window,
             turn=saved.turn if continuing else None,
             turns=turns,
             found=found,
@@ -166,7 +166,7 @@ class Contexts:
         row_id = records.record_context(scope, session, context, options)
         summary = context.parts.summary
         turn = Turn(scope.version, summary.id if summary else None, row_id, mark)
-        if continuing and state.window.start == assembly.state.window.start:
+        if continuing and state.window.facts_before == assembly.state.window.facts_before:
             turn = replace(turn, as_of=saved.turn.as_of)
         if shown is not None and list(assembly.snippets) == shown:
             turn = replace(turn, snippets_id=saved.turn.snippets_id)

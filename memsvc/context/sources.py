@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from memsvc.context.records import Turn
 from memsvc.context.searching import Found, Search, SearchNeeded, still_stored
+from memsvc.context.state import Window
 from memsvc.facts.pinned import PinnedFact, extracted_facts
 from memsvc.recall.models import Snippet
 from memsvc.store.scope import Scope
@@ -17,8 +18,8 @@ class StoredSources:
     scope: Scope
     session_id: int
     summaries: Summaries
-    covered_seq: int
-    """How far the last context's summary went."""
+    window: Window
+    """The last context's."""
     turn: Turn | None
     """Set within a turn, whose facts and summary then stay as they were."""
     turns: Sequence[str]
@@ -29,7 +30,8 @@ class StoredSources:
 
     def facts(self, before_seq: int) -> Sequence[PinnedFact]:
         if before_seq not in self._facts:
-            as_of = self.turn.as_of if self.turn and before_seq <= self.covered_seq + 1 else None
+            same = before_seq == self.window.facts_before
+            as_of = self.turn.as_of if self.turn and same else None
             self._facts[before_seq] = extracted_facts(
                 self.scope, self.session_id, before_seq, as_of=as_of
             )
@@ -39,7 +41,7 @@ class StoredSources:
         self, through_seq: int, budget_tokens: int, trigger: Trigger
     ) -> SummaryBlock | None:
         place = (self.scope, self.session_id, through_seq)
-        moved = through_seq != self.covered_seq
+        moved = through_seq != self.window.summary_through
         keep = self.turn.summary_id if self.turn and not moved else None
         if moved and not self.dry_run:
             self.summaries.cover(*place, trigger)
