@@ -146,7 +146,7 @@ def _complete(plan: Plan, fitter: Fitter) -> tuple[Head, Recalled, Draft]:
         # Tool results will need room too, or the next step would have to rewrite.
         if options.tools or layout.history.in_loop:
             spare = min(spare, max(spare // 3, least_tokens(room)))
-        spare = min(spare, options.snippet_tokens)
+        spare = min(spare, options.snippet_tokens or spare)
         recalled = write_snippets(found, spare, state.utc_offset_seconds)
         if recalled.message and not layout.append_snippets(draft, recalled.message):
             draft = layout.draft(window, head, recalled, stale)

@@ -63,8 +63,8 @@ class Options:
     query: str | None
     now: datetime
     budget_tokens: int
-    k: int
-    snippet_tokens: int
+    k: int | None
+    snippet_tokens: int | None
     strategy: Strategy
     clearing: Clearing
     compaction: Compacting | None
@@ -81,7 +81,7 @@ class Options:
 
     @property
     def recalls(self) -> bool:
-        wanted = self.strategy == "retrieval" and self.k > 0 and self.snippet_tokens > 0
+        wanted = self.strategy == "retrieval" and self.k != 0 and self.snippet_tokens != 0
         return wanted and not self.compacts_now
 
     @property

@@ -12,6 +12,8 @@ from memsvc.recall.models import Snippet
 from memsvc.store.scope import Scope, select_own, select_stored
 from memsvc.store.tables.conversations import messages
 
+_OPENING_TOKENS = 2_000
+_LATER_MATCHES, _LATER_TOKENS = 10, 1_200
 _TURNS = 4
 _TAIL_MESSAGES = 8
 _MOST_EXCLUDED = 5_000
@@ -33,6 +35,13 @@ class Search:
     turns: Sequence[str]
     """Oldest first. The last is the query."""
     exclude: Collection[int]
+
+    def allowance(self, options: Options) -> tuple[int | None, int]:
+        """The most matches and tokens. Snippets are never cached, so a chat under way gets fewer
+        than its opening, which has nothing else to go on."""
+        if options.k is None and options.snippet_tokens is None and len(self.turns) > 1:
+            return _LATER_MATCHES, min(_LATER_TOKENS, options.budget_tokens)
+        return options.k, min(options.snippet_tokens or _OPENING_TOKENS, options.budget_tokens)
 
 
 @dataclass(frozen=True, slots=True)

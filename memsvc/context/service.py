@@ -97,12 +97,13 @@ class Contexts:
         return search
 
     def _search(self, user: UserRef, search: Search, options: Options) -> Sequence[Snippet]:
+        k, tokens = search.allowance(options)
         return self._recall.snippets(
             user,
             search.turns,
             now=options.now,
-            k=options.k,
-            budget_tokens=min(options.snippet_tokens, options.budget_tokens) - FRAME_TOKENS,
+            k=k,
+            budget_tokens=tokens - FRAME_TOKENS,
             exclude=search.exclude,
         )
 

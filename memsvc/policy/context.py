@@ -62,7 +62,7 @@ class ContextPolicy(Model):
 
     budget_tokens: Budget = 16_000
     strategy: Strategy = "retrieval"
-    k: Matches = 10
-    snippet_tokens: Count = 2_000
+    k: Matches | None = None
+    snippet_tokens: Count | None = None
     clearing: Clearing | None = None
     cache_ttl: CacheTtl = "5m"
