@@ -10,7 +10,7 @@ from datetime import timedelta
 from memsvc.chat.messages import Message, Text
 from memsvc.context import planning, reporting, server_edits
 from memsvc.context.binding import new_context_id
-from memsvc.context.calibration import calibrate, estimate_limit
+from memsvc.context.calibration import calibrate, estimate_limit, within_reach
 from memsvc.context.draft import Draft
 from memsvc.context.fitting import Fitter, least_tokens
 from memsvc.context.history import History
@@ -23,7 +23,7 @@ from memsvc.context.preamble import Preamble, write_preamble
 from memsvc.context.recollection import Head, Recalled, Sources, read_head, write_snippets
 from memsvc.context.rendering import render
 from memsvc.context.retreats import Sparing
-from memsvc.context.state import Calibration, State, Window
+from memsvc.context.state import State, Window
 from memsvc.errors import InvalidInput
 from memsvc.facts.pinned import PinnedFact
 from memsvc.recall.models import Snippet
@@ -48,9 +48,8 @@ def resume(state: State, options: Options) -> State:
 
 
 def start_over(state: State) -> State:
-    return replace(
-        state, window=Window(), requested_seq=0, calibration=Calibration(state.calibration.scale)
-    )
+    calibration = replace(state.calibration, measured_tokens=0)
+    return replace(state, window=Window(), requested_seq=0, calibration=calibration)
 
 
 def still_stands(window: Window, history: History, options: Options) -> bool:
@@ -82,7 +81,8 @@ def assemble(
     if options.compacts_now:
         history = _without_open_question(history, state.window)
     preamble = write_preamble(options, history.prompts, pinned if options.pins else ())
-    calibration = _within_reach(calibrate(state, history), preamble, history, options)
+    needs = _needs(preamble, history)
+    calibration = within_reach(calibrate(state, history), needs.total(), options.budget_tokens)
     if not continues_turn(state, history):
         offset = options.now.utcoffset() or timedelta()
         state = replace(state, turn_seq=history.turn_seq, utc_offset_seconds=offset.total_seconds())
@@ -100,9 +100,9 @@ def assemble(
     )
     plan = planning.plan(fitter)
     if plan is None:
-        raise _too_small(preamble, history, options)
+        raise _too_small(needs, options)
     if plan.cause:
-        calibration = Calibration(calibration.scale)
+        calibration = replace(calibration, measured_tokens=0)
     head, recalled, draft = _complete(plan, fitter)
 
     context = Context.model_construct(
@@ -188,18 +188,7 @@ def _needs(preamble: Preamble, history: History) -> Counter[str]:
     )
 
 
-def _within_reach(
-    calibration: Calibration, preamble: Preamble, history: History, options: Options
-) -> Calibration:
-    """A wrong `usage` must not refuse every call, since only a call can bring a better one."""
-    if calibration.scale <= 1:
-        return calibration
-    highest = options.budget_tokens / (_needs(preamble, history).total() + 64)
-    return calibration if calibration.scale <= highest else Calibration(max(highest, 1))
-
-
-def _too_small(preamble: Preamble, history: History, options: Options) -> InvalidInput:
-    needs = _needs(preamble, history)
+def _too_small(needs: Counter[str], options: Options) -> InvalidInput:
     listed = ", ".join(f"{name} {tokens}" for name, tokens in needs.most_common())
     return InvalidInput(
         "budget_tokens",

@@ -1,15 +1,18 @@
 """Corrects the offline estimate by what the provider reported."""
 
 import math
+from dataclasses import replace
 from itertools import takewhile
 
+from memsvc import limits
 from memsvc.chat.messages import Compaction, Json, Opaque
 from memsvc.context.history import History
 from memsvc.context.state import Calibration, State
 
 _LOWEST_SCALE = 0.4
 """A report below this is of something else, such as the uncached tokens alone."""
-_HIGHEST_SCALE = 4.0
+_HIGHEST_SCALE = 4
+_SLACK_TOKENS = 64
 _INPUT_FIELDS = (
     "input_tokens",
     "cache_creation_input_tokens",
@@ -19,8 +22,23 @@ _INPUT_FIELDS = (
 
 
 def measure(reported_tokens: int, estimate_tokens: int) -> Calibration:
-    scale = min(reported_tokens, _HIGHEST_SCALE * estimate_tokens) / estimate_tokens
-    return Calibration(scale, estimate_tokens) if scale >= _LOWEST_SCALE else Calibration()
+    explained = min(reported_tokens, _HIGHEST_SCALE * estimate_tokens)
+    if explained < _LOWEST_SCALE * estimate_tokens:
+        return Calibration()
+    unseen = min(reported_tokens - explained, limits.BUDGET_TOKENS)
+    return Calibration(explained / estimate_tokens, estimate_tokens, unseen)
+
+
+def within_reach(calibration: Calibration, needed_tokens: int, budget_tokens: int) -> Calibration:
+    """A wrong `usage` must not refuse every call, since only a call can bring a better one."""
+    if calibration.scale <= 1:
+        return calibration
+    unseen = min(calibration.unseen_tokens, budget_tokens // 4)
+    if (needed_tokens + _SLACK_TOKENS) * calibration.scale + unseen <= budget_tokens:
+        return replace(calibration, unseen_tokens=unseen)
+    return Calibration(
+        min(calibration.scale, max(budget_tokens / (needed_tokens + _SLACK_TOKENS), 1))
+    )
 
 
 def calibrate(state: State, history: History) -> Calibration:
@@ -43,12 +61,12 @@ def _input_tokens(usage: Json) -> int:
 def correct(estimate_tokens: int, calibration: Calibration) -> int:
     """An excess is put down to all the text, and a saving only to the text that showed it."""
     if calibration.scale >= 1:
-        return math.ceil(estimate_tokens * calibration.scale)
+        return math.ceil(estimate_tokens * calibration.scale) + calibration.unseen_tokens
     measured = min(estimate_tokens, calibration.measured_tokens)
     return estimate_tokens - math.floor(measured * (1 - calibration.scale))
 
 
 def estimate_limit(budget_tokens: int, calibration: Calibration) -> int:
     """The largest estimate that is within the budget for any text."""
-    limit = math.floor(budget_tokens / max(calibration.scale, 1))
+    limit = math.floor((budget_tokens - calibration.unseen_tokens) / max(calibration.scale, 1))
     return limit - (correct(limit, calibration) > budget_tokens)

@@ -45,6 +45,8 @@ class Calibration:
     scale: float = 1.0
     measured_tokens: int = 0
     """The estimate of the prefix that `scale` was measured on, until it is rewritten."""
+    unseen_tokens: int = 0
+    """What no scale explains, such as tools that the app adds to the request itself."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -100,7 +100,7 @@ def _input_tokens(usage: Json) -> int:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--budgets", nargs="+", type=int, default=[4_000, 8_000, 16_000, 64_000])
+    parser.add_argument("--budgets", nargs="+", type=int, default=[4_000, 8_000, 32_000])
     parser.add_argument("--runs", type=int, help="At most so many of each file.")
     arguments = parser.parse_args()
     configure_logging("warning")

@@ -152,6 +152,27 @@ def test_reported_usage_corrects_the_estimate_and_the_budget_holds(chat):
     assert len(context.parts.recent) < 41 and context.tokens.total > 3_500
 
 
+def test_tokens_that_the_app_adds_itself_are_counted_once_reported(chat):
+    app = chat(k=0)
+    app.ask("Hello", usage={"input_tokens": 2_000})
+    assert 2_000 < app.ask("Again").tokens.total < 2_200
+
+
+def test_an_absurd_usage_refuses_no_call(chat):
+    app = chat(budget_tokens=2_000, k=0)
+    app.ask("Hello", usage={"input_tokens": 10**30})
+    assert prose(500) in sent(app.ask(prose(500)))
+
+
+def test_a_picture_with_the_question_outlasts_the_history(chat):
+    picture = {"type": "image", "source": {"type": "url", "url": "https://example.com/a.png"}}
+    app = chat(budget_tokens=5_400, k=0)
+    app.add(*small_talk(8, words=200))
+    context = app.context(said("user", [picture, {"type": "text", "text": "What is it?"}]))
+    assert blocks(context, "image")
+    assert not blocks(smaller := app.context(budget_tokens=2_000), "image") and smaller.warnings
+
+
 def test_a_usage_of_uncached_tokens_alone_is_not_believed(chat):
     app = chat(strategy="full")
     app.add(*small_talk(40))
