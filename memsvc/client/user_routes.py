@@ -26,6 +26,7 @@ _USER = "/v1/users/{}"
 _SESSION = _USER + "/sessions/{}"
 _MESSAGES = _SESSION + "/messages"
 _FACT = _USER + "/facts/{}"
+_QUICK_BATCH = 100
 
 
 class UserRoutes:
@@ -78,14 +79,16 @@ class UserRoutes:
         usage: Mapping[str, Any] | SdkObject | None = None,
     ) -> Call[list[Position]]:
         """Store messages, all or none. `after` first erases all that follows that message."""
+        batch = with_ids(messages)
         body = {
-            "messages": with_ids(messages),
+            "messages": batch,
             "format": format,
             "after": after,
             "context_id": context_id,
             "usage": usage,
         }
-        return Call("POST", path(_MESSAGES, user, session), _positions, body)
+        url = path(_MESSAGES, user, session)
+        return Call("POST", url, _positions, body, slow=len(batch) > _QUICK_BATCH)
 
     @route
     def search(self, user: str, query: str, **options: Unpack[SearchOptions]) -> Call[SearchReply]:
