@@ -63,7 +63,6 @@ class Erasure:
     """Erases within a write scope. `record` ends it."""
 
     def __init__(self, database: Database, scope: Scope) -> None:
-        self._database = database
         self._scope = scope
         self._marks = Marks(database, scope.user)
         self._buried: set[int] = set()
@@ -127,7 +126,7 @@ class Erasure:
         """Leave the tombstones and the receipt, and outdate the user's caches."""
         scope, subject, counts = self._scope, self._marks.subject, +self.counts
         scope.epoch += bool(counts)
-        bury(self._database, scope.connection, subject, self._buried)
+        bury(scope.connection, subject, self._buried)
         now = clock.now()
         row = {
             "id": (erasure_id := new_id(now)),

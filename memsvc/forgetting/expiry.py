@@ -10,7 +10,7 @@ from memsvc.store.tables.tenants import users
 
 BATCH_MESSAGES = 2_000
 
-_OLD_MESSAGES = TARGETS.where(not_(unexpired(messages)))
+_OLD_MESSAGES = TARGETS.where(messages.c.created_at < bindparam("scope_cutoff"))
 _OLD_FACTS = FACTS.where(not_(unexpired(facts)))
 _LIVE_MESSAGES = select_own(messages, messages.c.id)
 _LIVE_FACTS = select_own(facts, facts.c.id).where(facts.c.origin != "removed")

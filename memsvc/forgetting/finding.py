@@ -27,7 +27,6 @@ _TEXTS = (
         messages.c.text,
     )
     .join(sessions)
-    .order_by(messages.c.id)
     .execution_options(yield_per=500)
 )
 
@@ -93,11 +92,12 @@ class Finder:
         wanted = _even_out(phrase).casefold()
         statement = _TEXTS.where(sessions.c.name == session) if session else _TEXTS
         with self._database.reading(user) as scope:
-            return [
+            found = [
                 Match(session=name, id=id, role=role, created_at=at, text=_around(even, wanted))
                 for name, id, role, at, text in scope.run(statement)
                 if wanted in (even := _even_out(text)).casefold()
             ]
+        return sorted(found, key=lambda match: match.created_at)
 
 
 def _even_out(text: str) -> str:

@@ -40,11 +40,12 @@ class NightlyRetention:
         return True
 
     def _is_due(self) -> bool:
-        """A night that was missed is made up for, but a new store waits for its first."""
+        """A night that was missed is made up for, but a new store waits for its first hour."""
         done_at = self._retention.time_of(_NAME)
         if done_at is None:
-            self._retention.note_time(_NAME, clock.now())
-        return done_at is not None and done_at < self._latest_turn()
+            done_at = clock.now() - timedelta(hours=1)
+            self._retention.note_time(_NAME, done_at)
+        return done_at < self._latest_turn()
 
     def _latest_turn(self) -> datetime:
         now = clock.now().astimezone()  # The machine's own time, as in cron.

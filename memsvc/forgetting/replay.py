@@ -37,7 +37,7 @@ def replay(database: Database, records: Iterable[Record]) -> int:
                 scope.epoch += 1
     with database.backend.transaction() as connection:
         for subject, erased in buried.items():
-            bury(database, connection, subject, erased)
+            bury(connection, subject, erased)
         if rows := [record.model_dump() | {"logged_at": clock.now()} for record in new.values()]:
             connection.execute(erasures.insert(), rows)
     return len(new)

@@ -18,16 +18,22 @@ TRACES = (b'"thinking', b'"redacted_thinking', b'"compaction', b'"reasoning')
 
 def strip_thinking(message: StoredMessage) -> tuple[StoredMessage | None, int]:
     """What is left of the message, if anything, and how many blocks it lost."""
-    if message.role != "assistant":
-        return message, 0
-    if _is_thinking(message.body):
-        return None, 1
-    removed: list[object] = []
-    body = _strip(message.body, removed)
+    body, removed = strip_body(message.format, message.body)
     if not removed:
         return message, 0
-    left = read_message(message.format, body)
-    return replace(message, body=body, tokens=left.tokens) if left.blocks else None, len(removed)
+    if body is None:
+        return None, removed
+    return replace(message, body=body, tokens=read_message(message.format, body).tokens), removed
+
+
+def strip_body(format: str, body: dict[str, Any]) -> tuple[dict[str, Any] | None, int]:
+    if format == "openai-responses" and _is_thinking(body):
+        return None, 1
+    removed: list[object] = []
+    stripped = _strip(body, removed)
+    if not removed or (left := read_message(format, stripped)).role != "assistant":
+        return body, 0
+    return (stripped if left.blocks else None), len(removed)
 
 
 def _strip(value: Any, removed: list[object]) -> Any:

@@ -4,7 +4,7 @@ import struct
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection, bindparam, select, text
 
 from memsvc.store.database import Database
 from memsvc.store.scope import UserRef
@@ -14,6 +14,12 @@ _FIND = select(tombstones.c.mark).where(
     tombstones.c.subject == bindparam("subject"),
     tombstones.c.mark.in_(bindparam("marks", expanding=True)),
 )
+# The fastest way that each database has. An erased user may leave 100,000 tombstones.
+_BURY_ROW = "INSERT OR IGNORE INTO tombstones (subject, mark) VALUES (?, ?)"
+_BURY_ARRAY = text("""
+    INSERT INTO tombstones (subject, mark)
+    SELECT :subject, unnest(CAST(:marks AS bigint[])) ON CONFLICT DO NOTHING
+""")
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,10 +51,13 @@ class Marks:
         return int.from_bytes(digest[:8], signed=True)
 
 
-def bury(database: Database, connection: Connection, subject: int, marks: Iterable[int]) -> None:
+def bury(connection: Connection, subject: int, marks: Iterable[int]) -> None:
     # In key order, the index is filled page by page.
-    if rows := [{"subject": subject, "mark": mark} for mark in sorted(marks)]:
-        connection.execute(database.backend.upsert(tombstones).on_conflict_do_nothing(), rows)
+    ordered = sorted(marks)
+    if connection.dialect.name == "postgresql":
+        connection.execute(_BURY_ARRAY, {"subject": subject, "marks": ordered})
+    elif ordered:
+        connection.exec_driver_sql(_BURY_ROW, [(subject, mark) for mark in ordered])
 
 
 def find_buried(connection: Connection, subject: int, marks: Collection[int]) -> set[int]:

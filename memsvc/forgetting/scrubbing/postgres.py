@@ -5,6 +5,7 @@ it takes. So a trigger repeats each write in an empty copy, the older rows follo
 one short transaction drops the table and gives its name to the copy.
 """
 
+import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -49,16 +50,17 @@ class PostgresRewriter:
     def rewrite(self) -> Steps:
         """Runs on the claim's connection, so it cannot outlive the claim."""
         for table in catalog.user_tables():
-            yield from until(partial(self._start_copy, table))
+            seal = f"seal_{secrets.token_hex(8)}"
+            yield from until(partial(self._start_copy, table, seal))
             yield from self._fill_copy(table)
             # A snapshot from before this would find the copy incomplete.
             earlier = self._open_transactions()
             yield from until(partial(self._have_ended, earlier))
-            yield from until(partial(self._swap, table))
+            yield from until(partial(self._swap, table, seal))
             with self._connection.begin():
                 _run(self._connection, catalog.validations(self._connection, table.name))
 
-    def _start_copy(self, table: Table) -> bool:
+    def _start_copy(self, table: Table, seal: str) -> bool:
         key = self._key(table)
         old = ", ".join(f"OLD.{self._quote(column.name)}" for column in table.primary_key)
         with self._connection.begin():
@@ -68,6 +70,7 @@ class PostgresRewriter:
             f"DROP FUNCTION IF EXISTS {_MIRROR} CASCADE",
             f"DROP TABLE IF EXISTS {COPY}",
             *blueprint.build,
+            f"ALTER TABLE {COPY} ADD CONSTRAINT {seal} CHECK (true)",
             f"""CREATE FUNCTION {_MIRROR}() RETURNS trigger LANGUAGE plpgsql
                 SET enable_seqscan = off AS $$ BEGIN
                     IF TG_OP <> 'INSERT' THEN DELETE FROM {COPY} WHERE ({key}) = ({old}); END IF;
@@ -111,10 +114,13 @@ class PostgresRewriter:
             catalog.withhold_statistics(self._connection, COPY)
             self._connection.execute(text(f"ANALYZE {COPY}"))
 
-    def _swap(self, table: Table) -> bool:
+    def _swap(self, table: Table, seal: str) -> bool:
         with self._connection.begin():
             blueprint = catalog.describe(self._connection, table.name, COPY)
-        return self._alter([*blueprint.replace, f"DROP FUNCTION {_MIRROR}"], also_lock=[COPY])
+        # Behind a connection pooler the claim may not hold. This fails on anyone else's copy.
+        unseal = f"ALTER TABLE {COPY} DROP CONSTRAINT {seal}"
+        statements = [unseal, *blueprint.replace, f"DROP FUNCTION {_MIRROR}"]
+        return self._alter(statements, also_lock=[COPY])
 
     def _alter(self, statements: Sequence[str], also_lock: Sequence[str] = ()) -> bool:
         """Run `statements` with everyone else locked out, if that can be had at once."""

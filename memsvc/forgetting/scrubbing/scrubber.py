@@ -23,6 +23,7 @@ log = structlog.get_logger()
 
 _POLL_SECONDS = 0.05
 _LONGEST_WAIT_SECONDS = 3_600
+_LONGEST_REST = timedelta(minutes=5)
 
 _UNSCRUBBED = erasures.c.scrubbed_at.is_(None)
 _OLDEST = select(erasures.c.deleted_at).where(_UNSCRUBBED).order_by(erasures.c.id).limit(1)
@@ -48,6 +49,7 @@ class Scrubber:
         self._turn = threading.Lock()
         self._pass: Steps | None = None
         self._resume_at = 0.0
+        self._retry_at = clock.now()
 
     def oldest_pending(self) -> datetime | None:
         with self._backend.snapshot() as connection:
@@ -56,9 +58,14 @@ class Scrubber:
     def step(self) -> bool:
         if self._pass is None:
             oldest = self.oldest_pending()
-            if oldest is None or clock.now() < oldest + self._gathering:
+            if oldest is None or clock.now() < max(oldest + self._gathering, self._retry_at):
                 return False
-        return self._advance()
+        try:
+            return self._advance()
+        except Exception:
+            # Each try may hold writers up, so a lasting fault must not bring one after another.
+            self._retry_at = clock.now() + min(self._gathering, _LONGEST_REST)
+            raise
 
     def scrub_now(self) -> None:
         """Return once every erasure so far is scrubbed, by this process or by another."""

@@ -11,6 +11,10 @@ from memsvc.errors import Unavailable
 from memsvc.forgetting.scrubbing.steps import Steps, until
 from memsvc.store.engines import Sqlite
 
+_LOCK_WAIT_SECONDS = 300
+# Writers wait too, for as long as a checkpoint waits for readers.
+_READER_WAIT_SECONDS = 0.5
+
 
 class SqliteRewriter:
     def __init__(self, backend: Sqlite) -> None:
@@ -33,9 +37,15 @@ class SqliteRewriter:
     def rewrite(self) -> Steps:
         """Readers carry on throughout. Writers wait for the VACUUM."""
         self._check_room()
-        with self._backend.sole_writer(), closing(self._connect(wait_seconds=300)) as connection:
-            connection.execute("VACUUM")
-        yield from until(self._empty_wal)
+        try:
+            with (
+                self._backend.sole_writer(),
+                closing(self._connect(_LOCK_WAIT_SECONDS)) as connection,
+            ):
+                connection.execute("VACUUM")
+            yield from until(self._empty_wal)
+        except sqlite3.OperationalError as error:
+            raise Unavailable(f"Scrubbing failed: {error}.", 60) from error
 
     def _check_room(self) -> None:
         """A VACUUM that fills the disk would fail other users' writes."""
@@ -46,7 +56,7 @@ class SqliteRewriter:
 
     def _empty_wal(self) -> bool:
         """False while a reader from before still needs the old pages."""
-        with closing(self._connect(wait_seconds=0.5)) as connection:
+        with closing(self._connect(_READER_WAIT_SECONDS)) as connection:
             # This does the copying and holds no writer up, so that the next has little to do.
             connection.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
             with self._backend.sole_writer():
