@@ -5,14 +5,13 @@ import unicodedata
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from dateutil.relativedelta import relativedelta
-
 _MAX_PHRASES = 4
 
 _MONTH = (
     "(?:january|february|march|april|may|june|july|august|september|october|november|december"
     r"|(?:jan|feb|mar|apr|jun|jul|aug|sept?|oct|nov|dec)\.?)"
 )
+_MONTH_NUMBER = "(?:1[0-2]|0?[1-9])"
 _DAY = r"\d\d?(?:st|nd|rd|th)?"
 _YEAR = r"(?:19|20)\d\d"
 _WEEKDAY = "(?:mon|tues|wednes|thurs|fri|satur|sun)day"
@@ -28,13 +27,17 @@ _ENGLISH = (
     r"|day before yesterday|yesterday|today|last night"
 )
 _JAPANESE = (
-    rf"(?<!\d)(?:{_YEAR}年(?:\d\d?月(?:\d\d?日)?)?|\d\d?月(?:\d\d?日)?|\d\d?/\d\d?(?=[のにはで(])"
+    rf"(?<!\d)(?:{_YEAR}年(?:{_MONTH_NUMBER}月(?:\d\d?日)?)?|{_MONTH_NUMBER}月(?:\d\d?日)?"
+    r"|\d\d?/\d\d?(?=[のにはで(])"
     r"|(?<=月の)\d\d?日"
     r"|\d{1,3}(?:日|週間|[ヶかカケヵ]月|年)前)"
     r"|一昨日|昨日|今日|先々週|先週|今週|先々月|先月|今月|去年|昨年|今年|[月火水木金土日]曜日"
 )
 _CHINESE = r"前天|昨天|今天|上周|本周|上个月|这个月|(?<!\d)\d{1,3}(?:天|周|个月)前"
-_KOREAN = rf"어제|오늘|지난 ?[주달]|작년|올해|(?<!\d)(?:{_YEAR}년 ?)?\d\d?월(?: ?\d\d?일)?"
+_KOREAN = (
+    "어제|오늘|지난 ?[주달]|작년|올해"
+    rf"|(?<!\d)(?:{_YEAR}년 ?)?{_MONTH_NUMBER}월(?: ?\d\d?일)?"
+)
 _PHRASE = re.compile(
     rf"(?<![a-z0-9/.])(?P<en>{_NUMERIC}|{_ENGLISH})(?![a-z0-9])"
     rf"|(?P<ja>{_JAPANESE})|(?P<zh>{_CHINESE})|(?P<ko>{_KOREAN})|(?P<th>เมื่อวาน|วันนี้)"
@@ -61,12 +64,6 @@ _REWORDINGS = {
 _REWORDED = re.compile("|".join(_REWORDINGS))
 _KANJI_NUMBER = re.compile("[一二三四五六七八九十]{1,3}(?=[年月日週ヶかカ天周个])")
 _SHORT_WEEKDAY = re.compile("(?<=[月火水木金土日]曜)(?!日)")
-_LENGTHS = {
-    "day": relativedelta(days=1),
-    "week": relativedelta(weeks=1),
-    "month": relativedelta(months=1),
-    "year": relativedelta(years=1),
-}
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,7 +85,7 @@ def find_periods(folded: str, now: datetime) -> list[Period]:
         if re.fullmatch(r"\d+日", phrase):  # 先月の15日. Alone, it would be read as 15 days ago.
             phrase = f"{periods[-1].start.month}月{phrase}" if narrows else ""
         period = _read(phrase, str(found.lastgroup), base, inside=narrows)
-        previous_end = period and found.end()
+        previous_end = found.end() if period else None
         if period:
             periods[len(periods) - narrows :] = [period]
     return periods
@@ -116,14 +113,24 @@ def _read(phrase: str, language: str, base: datetime, *, inside: bool) -> Period
     settings = {"RELATIVE_BASE": local, "PREFER_DATES_FROM": "past", "TIMEZONE": "UTC"}
     if re.fullmatch(rf"\d\d?\.\d\d?\.{_YEAR}", phrase):
         settings["DATE_ORDER"] = "DMY"  # as everywhere that dates are written with dots
+    elif not re.search(_YEAR, phrase):
+        settings["DATE_ORDER"] = "MDY"  # or the 12 of 12月15日 would be taken for the year
     read = DateDataParser(languages=[language], settings=settings).get_date_data(phrase)
     if read.date_obj is None or not 1900 <= read.date_obj.year < 3000:
         return None
     day = datetime(read.date_obj.year, read.date_obj.month, read.date_obj.day, tzinfo=base.tzinfo)
-    start = {
-        "day": day,
-        "week": day - timedelta(days=day.weekday()),
-        "month": day.replace(day=1),
-        "year": day.replace(month=1, day=1),
-    }[read.period]
-    return Period(start, start + _LENGTHS[read.period])
+    return _whole(read.period, day)
+
+
+def _whole(unit: str, day: datetime) -> Period:
+    """The calendar year, month, week or day in which `day` lies."""
+    if unit == "year":
+        start = day.replace(month=1, day=1)
+        return Period(start, start.replace(year=start.year + 1))
+    if unit == "month":
+        start = day.replace(day=1)
+        return Period(start, (start + timedelta(days=31)).replace(day=1))
+    if unit == "week":
+        start = day - timedelta(days=day.weekday())
+        return Period(start, start + timedelta(weeks=1))
+    return Period(day, day + timedelta(days=1))

@@ -12,7 +12,7 @@ from memsvc.recall.ranking import REACH, Pool, closeness_in_time
 from memsvc.recall.terms import hash_terms
 from memsvc.vectors.models import Encoder
 
-_MIN_SEEDS = 64
+_MIN_SEEDS = 56
 _MAX_TERMS = 48
 _MAX_PIECES = 16
 # Common terms are left out of the first pass beyond this, but they do count in the pool.
@@ -83,10 +83,10 @@ class Pooling:
             term_shares=self._shares,
             identifier_terms=self._identifying,
             piece_similarity=self._piece_similarity(rows),
-            speaker_named=self._named(rows),
-            role_implied=self._implied(rows),
+            by_speaker=self._by_speaker(rows),
             periods=query.periods,
             asks_when=query.asks_when,
+            wants_every_term=query.bare and len(self._holders) == len(query.terms) > 0,
         )
 
     def _seeds(self, reach: Reach, count: int) -> Rows:
@@ -98,7 +98,7 @@ class Pooling:
         has_vector = index.embeddings.has_vector(rows) & (self._centred is not None)
         meaning = np.where(has_vector, self._similarity(rows), 0.1 * keywords[rows])
         scores = _MEANING * meaning + keywords[rows] + _DATE * dates
-        scores += _SPEAKER * (self._named(rows) | self._implied(rows))
+        scores += _SPEAKER * self._by_speaker(rows)
         # Of chunks that say the same, the later are kept.
         scores = scores + 1e-9 * rows
         evident = has_vector | (keywords[rows] > 0) | (dates == 1)
@@ -111,7 +111,8 @@ class Pooling:
             best = rows[best[np.argsort(-scores[best])]]
             _, firsts = np.unique(index["message_id"][best], return_index=True)
             if len(firsts) >= count or len(best) == len(rows):
-                return best[np.sort(firsts)[:count]]
+                seeds: Rows = best[np.sort(firsts)[:count]]
+                return seeds
             wanted *= 4
 
     def _rough_keywords(self) -> Floats:
@@ -134,7 +135,7 @@ class Pooling:
         for period in self._query.periods:
             within = (seconds >= period.start.timestamp()) & (seconds < period.stop.timestamp())
             found.append(np.flatnonzero(within & reach.eligible)[-_DATE_CANDIDATES:])
-        rows = distinct(np.concatenate(found))
+        rows: Rows = distinct(np.concatenate(found))
         return rows[reach.eligible[rows]]
 
     def _similarity(self, rows: Rows) -> Floats:
@@ -158,14 +159,11 @@ class Pooling:
         closest = np.zeros((len(sought), len(rows)), np.float32)
         starts = (np.cumsum(counts) - counts)[counts > 0]
         closest[:, counts > 0] = np.maximum.reduceat(cosines.take(places[pieces], 1), starts, 1)
-        return np.sqrt(closest.clip(min=0))
+        return np.sqrt(closest.clip(min=0), dtype=np.float32)
 
-    def _named(self, rows: Rows) -> Mask:
-        named = np.zeros(len(self._index.speakers) + 1, bool)
-        named[[self._index.speakers.get(name, 0) for name in self._query.speakers]] = True
-        named[0] = False
-        return named[self._index["speaker"][rows]]
-
-    def _implied(self, rows: Rows) -> Mask:
-        implied: Mask = self._index["role"][rows] == ROLES.get(self._query.role or "", -1)
-        return implied
+    def _by_speaker(self, rows: Rows) -> Mask:
+        index, query = self._index, self._query
+        mask: Mask = index["role"][rows] == (ROLES[query.role] if query.role else -1)
+        for name in query.speakers & index.speakers.keys():
+            mask |= index["speaker"][rows] == index.speakers[name]
+        return mask

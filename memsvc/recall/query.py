@@ -1,7 +1,7 @@
 """Reads a query: what it is about, whose words it is after, and from when."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -25,7 +25,8 @@ _UNSPACED_WORD = re.compile(r"[一-鿿]{1,2}|[ァ-ヶー]+|[가-힣]+|[\u0e00-\u
 @dataclass(frozen=True, slots=True)
 class Query:
     text: str
-    """What is embedded."""
+    as_spoken: str
+    """What is embedded: `text` in the voice of the speaker whom it names."""
     earlier: str
     """What was said just before, if the query cannot stand alone."""
     topic: str
@@ -39,6 +40,8 @@ class Query:
     """Whose words it is after, when it says "I" or "you"."""
     periods: Sequence[Period]
     asks_when: bool
+    bare: bool
+    """Whether it is mere keywords, and no sentence."""
 
 
 def read_query(text: str, now: datetime, speakers: Iterable[str], earlier: str = "") -> Query:
@@ -53,8 +56,10 @@ def read_query(text: str, now: datetime, speakers: Iterable[str], earlier: str =
         topic, terms = folded, find_terms(folded)
     identifiers = find_identifiers(folded)
     earlier_topic = wording.ASKING.sub(" ", fold(earlier))
+    short = _ends(text, MAX_BYTES).strip()
     return Query(
-        text=_ends(text, MAX_BYTES).strip(),
+        text=short,
+        as_spoken=_as_spoken(short, named),
         earlier=earlier,
         topic=without_stop_words(f"{topic} {earlier_topic}"),
         terms=dict.fromkeys(find_terms(earlier_topic), _EARLIER_TERM_WEIGHT)
@@ -64,6 +69,7 @@ def read_query(text: str, now: datetime, speakers: Iterable[str], earlier: str =
         role=None if named else _sought_role(folded),
         periods=find_periods(folded, now),
         asks_when=bool(wording.ASKS_WHEN.search(folded)),
+        bare=not earlier and without_stop_words(topic).split() == folded.split(),
     )
 
 
@@ -84,8 +90,8 @@ def lead_in(turns: Sequence[str]) -> str:
     folded = fold(_ends(turns[-1], _KEYWORD_BYTES)).strip()
     words = _count_words(wording.ASKING.sub(" ", wording.ASSENT.sub(" ", folded)))
     if words == 0 or (words <= _FOLLOW_UP_WORDS and wording.POINTS_BACK.search(folded)):
-        before = turns[-1 - _EARLIER_TURNS : -1]
-        return "\n".join(_ends(turn, _EARLIER_TURN_BYTES) for turn in before)
+        before = [turn for turn in turns[:-1] if not is_pleasantry([turn])]
+        return "\n".join(_ends(turn, _EARLIER_TURN_BYTES) for turn in before[-_EARLIER_TURNS:])
     return ""
 
 
@@ -99,8 +105,24 @@ def _sought_role(folded: str) -> str | None:
     return "user" if wording.ABOUT_THE_USER.search(folded) else None
 
 
+def _as_spoken(text: str, named: Mapping[str, re.Pattern[str]]) -> str:
+    """Makes "Ken: Where is my car?" of "Where is Ken's car?". Ken's own words look like that."""
+    if len(named) != 1:
+        return text
+    [pattern] = named.values()
+    found = pattern.search(text)
+    if not found:
+        return text
+    me = "I" if found["name"].isascii() else "私"
+    spoken = pattern.sub(lambda each: "my" if each["possessive"] else me, text)
+    return f"{found['name']}: {spoken}"
+
+
 def _as_word(name: str) -> re.Pattern[str]:
-    return re.compile(rf"(?<![a-z0-9]){re.escape(name)}(?:'s)?(?![a-z0-9])")
+    return re.compile(
+        rf"(?<![a-z0-9])(?P<name>{re.escape(name)})(?:(?P<possessive>['’]s)|さん)?(?![a-z0-9])",
+        re.IGNORECASE,
+    )
 
 
 def _ends(text: str, max_bytes: int) -> str:

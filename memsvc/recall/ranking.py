@@ -17,32 +17,34 @@ from memsvc.recall.traits import Trait
 Signals = dict[str, NDArray[Any]]
 
 FITTED_WEIGHTS = {
-    "meaning": 5.0,
-    "meaning_of_question": 3.0,
-    "meaning_nearby": 3.0,
-    "meaning_of_session": 3.0,
-    "keywords": 1.5,
-    "keywords_nearby": 3.0,
-    "keywords_of_session": 1.0,
-    "related_words": 3.0,
-    "speaker_named": 2.5,
-    "role_implied": 3.0,
-    "date": 4.0,
-    "tells_when": 1.0,
-    "about_the_speaker": 0.5,
-    "specific": 0.4,
-    "length": 0.3,
-    "long_reply": -1.0,
-    "early_in_session": 0.25,
+    "meaning": 4.05,
+    "meaning_of_question": 3.3,
+    "meaning_of_reply": 1.08,
+    "meaning_nearby": 4.87,
+    "meaning_of_session": 7.73,
+    "keywords": 2.52,
+    "keywords_of_session": 0.6,
+    "related_words": 5.7,
+    "speaker": 2.81,
+    "date": 4.6,
+    "tells_when": 1.37,
+    "about_the_speaker": 0.34,
+    "specific": 0.61,
+    "asks": -0.42,
+    "length": 0.26,
+    "long_reply": -1.17,
+    "early_in_session": 0.22,
 }
-# Set by hand: whoever quotes an identifier wants the chunks that hold it, above all others.
-WEIGHTS = FITTED_WEIGHTS | {"identifier": 20.0, "reranker": 0.3}
+# Set by hand, as the labelled questions are all sentences and quote no identifiers. Whoever types
+# bare keywords or an order number wants the chunks that hold them, above all others.
+WEIGHTS = FITTED_WEIGHTS | {"every_keyword": 6.0, "identifier": 20.0, "reranker": 0.3}
 
 REACH = 3
 """How many chunks to each side count as nearby."""
 
 # What a chunk inherits from the chunk so many places on. A reply leans on what came before it.
 _NEARBY = {-3: 0.55, -2: 0.75, -1: 0.8, 1: 0.65, 2: 0.6, 3: 0.45}
+_SATURATION = 3
 _BM25_K1 = 0.5
 _BM25_B = 0.4
 # Beyond this, more words say no more about whether a chunk holds a fact.
@@ -77,10 +79,11 @@ class Pool:
     identifier_terms: Mask
     piece_similarity: Floats
     """By piece of the query and chunk: how close the chunk's closest piece comes."""
-    speaker_named: Mask
-    role_implied: Mask
+    by_speaker: Mask
+    """Said by the one whom the query names, or means by "I" or "you"."""
     periods: Sequence[Period]
     asks_when: bool
+    wants_every_term: bool
 
     def __len__(self) -> int:
         return len(self.message_id)
@@ -96,27 +99,33 @@ def find_signals(pool: Pool) -> Signals:
     matches = pool.term_counts * (1 + _BM25_K1) / (pool.term_counts + damping)
     keywords = pool.term_shares @ matches
     # Until a chunk has its vector, its keywords stand in, so that it competes on equal terms.
-    meaning = np.where(pool.has_vector, pool.similarity, 0.6 * keywords)
+    similarity = np.where(pool.has_vector, pool.similarity, 0.6 * keywords)
+    # Past a point, a closer chunk only repeats the question.
+    meaning = np.sign(similarity) * np.log1p(abs(similarity) * _SATURATION) / _SATURATION
     related = np.where(pool.has_vector, pool.piece_similarity, np.maximum(keywords, 0.3))
+    around = pool.term_shares @ talk.nearby(matches)
+    # Of a wordy question, the best passage has few of the terms, and that is no fault of its own.
+    best = max(around.max(), 1e-6)
     identifiers = pool.term_counts[pool.identifier_terms] > 0
     return {
         "meaning": meaning,
         "meaning_of_question": talk.shifted(meaning * pool.has(Trait.ASKS), -1),
+        "meaning_of_reply": talk.shifted(meaning, 1),
         "meaning_nearby": talk.nearby(meaning),
         "meaning_of_session": talk.best_of_session(meaning),
-        "keywords": keywords,
-        "keywords_nearby": pool.term_shares @ talk.nearby(matches),
-        "keywords_of_session": pool.term_shares @ talk.best_of_session(matches),
+        "keywords": around / best,
+        "keywords_of_session": pool.term_shares @ talk.best_of_session(matches) / best,
         "related_words": talk.nearby(related).sum(axis=0) / max(len(related), 1),
-        "speaker_named": pool.speaker_named,
-        "role_implied": pool.role_implied,
+        "speaker": pool.by_speaker,
         "date": closeness_in_time(pool.seconds, pool.periods),
         "tells_when": pool.has(Trait.TELLS_WHEN) * (1.0 if pool.asks_when else 0.3),
         "about_the_speaker": 1.0 * pool.has(Trait.OF_SPEAKER) - pool.has(Trait.OF_LISTENER),
         "specific": pool.has(Trait.SPECIFIC),
+        "asks": pool.has(Trait.ASKS),
         "length": np.log((1 + pool.length.clip(max=_ENOUGH_TERMS)) / (1 + _ENOUGH_TERMS)),
         "long_reply": pool.has(Trait.OF_LONG_REPLY),
         "early_in_session": -np.log1p(pool.position.clip(max=30)),
+        "every_keyword": pool.term_counts.all(axis=0) & pool.wants_every_term,
         "identifier": identifiers.sum(axis=0) / max(len(identifiers), 1),
     }
 
@@ -124,7 +133,8 @@ def find_signals(pool: Pool) -> Signals:
 def weigh(signals: Signals, weights: Mapping[str, float] = WEIGHTS) -> NDArray[np.float64]:
     """The sum of the signals that are given."""
     factors = np.array([weights[name] for name in signals])
-    return factors @ np.array(list(signals.values()), np.float64)
+    scores: NDArray[np.float64] = factors @ np.array(list(signals.values()), np.float64)
+    return scores
 
 
 def best_of_each_message(pool: Pool, scores: NDArray[Any], count: int) -> list[int]:

@@ -17,7 +17,8 @@ from memsvc.settings import Settings
 from memsvc.store.database import Database
 from memsvc.store.messages import find_session
 from memsvc.store.scope import NOBODY, UserRef
-from memsvc.vectors.service import Candidates, Vectors
+from memsvc.vectors.chroma.mirror import Candidates
+from memsvc.vectors.service import Vectors
 
 _MIN_CHROMA_CANDIDATES = 200
 # Behind a narrower filter, too few of Chroma's candidates would be left.
@@ -63,7 +64,7 @@ class Retrieval:
             if not len(index):
                 return None
             served = filters.served(index, scope.cutoff)
-            eligible = filters.eligible(index, served, session and session.id)
+            eligible = filters.eligible(index, served, session.id if session else None)
             reach = Reach(served, eligible, _near(index, candidates, eligible, messages))
             pool = Pooling(index, self._vectors.encoder, query, centred).gather(reach, messages)
             pending = np.count_nonzero(served & (index.embeddings.stamps == 0))
@@ -77,7 +78,7 @@ class Retrieval:
             # Apart, so that the earlier turns cannot drown a short question.
             vectors = [
                 index.embeddings.centre(self._vectors.embed_query(user_id, text))
-                for text in (query.text, query.earlier)
+                for text in (query.as_spoken, query.earlier)
                 if text
             ]
         except Unavailable:
@@ -104,4 +105,5 @@ def _near(
     rows = index.rows_of(candidates.ids)
     if len(set(index["message_id"][rows[eligible[rows]]].tolist())) < min(messages, len(rows) // 4):
         return None
-    return np.r_[rows, np.flatnonzero(index.embeddings.stamps > candidates.through_version)]
+    unmirrored = np.flatnonzero(index.embeddings.stamps > candidates.through_version)
+    return np.concatenate([rows, unmirrored])

@@ -99,7 +99,8 @@ class Recall:
         scores = weigh(find_signals(pool))
         places = shortlist(pool, scores, k, budget_tokens)
         sources = self._load(found.user_id, with_neighbours(pool, places))
-        return Selection(pool, sources, budget_tokens, shown=turns).fill(places, scores, k)
+        selection = Selection(found.query, pool, sources, budget_tokens, shown=turns)
+        return selection.fill(places, scores, k)
 
     def forget(self, user_id: int, epoch: int | None = None) -> None:
         """Drop the user's index if it is from before `epoch`, or with None in any case."""

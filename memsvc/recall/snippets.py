@@ -10,22 +10,29 @@ from numpy.typing import NDArray
 
 from memsvc.chat.tokens import estimate_text
 from memsvc.recall.models import Snippet
+from memsvc.recall.query import Query
 from memsvc.recall.ranking import Pool
 from memsvc.recall.sources import Source
-from memsvc.recall.spans import first_sentences, last_question, last_sentences
+from memsvc.recall.spans import first_sentences, last_question, last_sentences, sentences
+from memsvc.recall.terms import find_terms, fold
+from memsvc.recall.traits import Trait, find_traits
 
-# What a context adds: a speaker's colon and a line end, and a date above each day of a session.
-LINE_TOKENS = 2
-HEADING_TOKENS = 11
+# A context writes the date above each day of a session.
+_HEADING_TOKENS = 12
 
 # Scores are log-odds: this far below the best, a chunk is next to never the one wanted.
-_MARGIN = 11.0
+_MARGIN = 8.0
+# The best may be only an earlier asking of the same question, so it counts as a good match at most.
+_GOOD_SCORE = 16.0
 # So many of the best matches get their neighbour in any case. The rest do if they are short.
 _LEADING_MATCHES = 5
-_SHORT_BYTES = 70
+_SHORT_BYTES = 50
+# Beyond these, matches are trimmed, so that more of them fit.
+_WHOLE_MATCHES = 10
+_SMALL_TALK_TERMS = 3
 _LEAD_IN_BYTES = 160
 _ANSWER_BYTES = 320
-_MAX_CHARACTERS_PER_TOKEN = 4
+_MAX_CHARACTERS_PER_TOKEN = 5
 _ENDS_ASKING = re.compile(r"[?？]\W*\Z")
 
 
@@ -33,7 +40,7 @@ def shortlist(pool: Pool, scores: NDArray[Any], k: int | None, budget_tokens: in
     """The places in the pool of the chunks that might be shown, best first."""
     order = np.lexsort((-pool.seconds, -scores))
     order = order[pool.eligible[order]]
-    order = order[scores[order] >= scores[order[:1]] - _MARGIN]
+    order = order[scores[order] >= scores[order[:1]].clip(max=_GOOD_SCORE) - _MARGIN]
     # Spares stand in for repeats, and for chunks that do not fit.
     spare = 10
     characters = np.cumsum((pool.stop - pool.start)[order])
@@ -51,9 +58,15 @@ def with_neighbours(pool: Pool, places: Sequence[int]) -> list[int]:
 
 class Selection:
     def __init__(
-        self, pool: Pool, sources: Mapping[int, Source], budget_tokens: int, shown: Iterable[str]
+        self,
+        query: Query,
+        pool: Pool,
+        sources: Mapping[int, Source],
+        budget_tokens: int,
+        shown: Iterable[str],
     ) -> None:
         """`shown` are texts that the context has already."""
+        self._query = query
         self._pool = pool
         self._sources = sources
         self._spare = budget_tokens
@@ -73,6 +86,8 @@ class Selection:
             if match is None:
                 continue
             neighbours = dict(self._neighbours(place, match))
+            if self._matches >= _WHOLE_MATCHES:
+                match = self._without_small_talk(match)
             # "Yes" is no repeat if it answers another question.
             lead_in = neighbours.get(place - 1) if _is_short(match) else None
             gist = _gist(match.text + (lead_in.text if lead_in else ""))
@@ -90,6 +105,22 @@ class Selection:
         return sorted(
             self._chosen.values(), key=lambda each: (each.created_at, each.message_id, each.start)
         )
+
+    def _without_small_talk(self, match: Snippet) -> Snippet:
+        """From the first sentence that tells something to the last."""
+        spans = sentences(match.text)
+        telling = [span for span in spans if self._tells(match.text[slice(*span)])]
+        return match.narrowed(telling[0][0], telling[-1][1]) if telling else match
+
+    def _tells(self, sentence: str) -> bool:
+        folded = fold(sentence)
+        terms = find_terms(folded)
+        if not self._query.terms.keys().isdisjoint(terms):
+            return True
+        traits = find_traits(sentence, folded, of_long_reply=False)
+        if traits & (Trait.ASKS | Trait.OF_LISTENER):
+            return False
+        return bool(traits) or len(terms) > _SMALL_TALK_TERMS
 
     def _neighbours(self, place: int, match: Snippet) -> Iterator[tuple[int, Snippet]]:
         """The question that `match` answers, and the answer to the one that it asks."""
@@ -141,8 +172,8 @@ class Selection:
         if held and len(held.text) >= len(snippet.text):
             return True
         heading = (snippet.session, snippet.created_at.date())
-        cost = estimate_text(f"{snippet.speaker}: {snippet.text}") + LINE_TOKENS
-        extra = cost - self._costs.get(place, 0) + HEADING_TOKENS * (heading not in self._headings)
+        cost = estimate_text(f"{snippet.speaker}: {snippet.text}")
+        extra = cost - self._costs.get(place, 0) + _HEADING_TOKENS * (heading not in self._headings)
         if extra > self._spare:
             return False
         self._spare -= extra

@@ -40,14 +40,14 @@ def _last_break(window: str) -> int:
 
 def first_sentences(text: str, max_bytes: int) -> Span:
     """As many as fit, but at least one."""
-    spans = _sentences(text)
+    spans = sentences(text)
     fitting = [stop for _, stop in spans if len(text[:stop].encode()) <= max_bytes]
     return 0, max(fitting, default=spans[0][1])
 
 
 def last_sentences(text: str, max_bytes: int) -> Span:
     """As many as fit, but at least one."""
-    spans = _sentences(text)
+    spans = sentences(text)
     fitting = [start for start, _ in spans if len(text[start:].encode()) <= max_bytes]
     return min(fitting, default=spans[-1][0]), len(text)
 
@@ -58,5 +58,5 @@ def last_question(text: str, max_bytes: int) -> Span | None:
     return last_sentences(text[:stop], max_bytes) if stop else None
 
 
-def _sentences(text: str) -> list[Span]:
+def sentences(text: str) -> list[Span]:
     return [found.span() for found in _SENTENCE.finditer(text)]

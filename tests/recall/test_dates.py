@@ -47,6 +47,14 @@ def test_a_date_is_read_from_now(query, start, days):
     assert periods(query) == [(start, days)]
 
 
+@pytest.mark.parametrize("form", ["{0}月{1}日", "{0}월 {1}일", "2023年{0}月{1}日", "2023/{0}/{1}"])
+def test_every_month_is_read_as_a_month(form):
+    for month in range(2, 13):
+        for day in (1, 11, 28):
+            assert periods(form.format(month, day)) == [(f"2023-{month:02}-{day:02}", 1)]
+        assert periods(f"{month}月")[0][0] == f"2023-{month:02}-01"
+
+
 def test_days_begin_at_the_offset_of_now():
     [period] = find_periods("today", NOW)
     assert period.start == datetime.fromisoformat("2024-01-17T15:00Z")

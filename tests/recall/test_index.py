@@ -11,7 +11,7 @@ from memsvc.recall.index.cache import IndexCache
 from memsvc.recall.index.user_index import UserIndex
 from memsvc.recall.models import SearchRequest
 from memsvc.store.scope import UserRef
-from memsvc.vectors.service import Candidates
+from memsvc.vectors.chroma.mirror import Candidates
 
 
 @pytest.fixture

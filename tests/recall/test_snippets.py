@@ -33,6 +33,12 @@ def test_a_question_asked_again_brings_its_old_answer_and_not_itself(say, recall
     assert answer.text.startswith("Seven minutes.")
 
 
+def test_asking_a_second_time_still_brings_the_fact(say, recall):
+    say("a", "My order number is A-10293.", "Understood.")
+    say("b", "Which order was mine?", "Understood.")
+    assert "My order number is A-10293." in texts(recall("Which order was mine?", k=10))
+
+
 def test_a_correction_reads_as_later_even_if_it_was_stored_first(say, recall):
     say("b", "I have moved: my address is now 9 Elm Road.", created_at="2023-06-01T00:00Z")
     say("a", "My address is 4 Oak Lane.", created_at="2023-03-01T00:00Z")

@@ -94,8 +94,8 @@ class Embeddings:
             block = slice(start, start + _BLOCK_ROWS)
             products[block] = codes.take(rows[block], axis=0).astype(np.float32) @ centred
         mean = self._sum / max(self.count, 1)
-        spread = max((1 - mean @ mean) * self.count / max(self.count - 1, 1), _MIN_SPREAD)
-        scaled = (products * scales - float(mean @ centred)) / float(spread)
+        spread = max(float(1 - mean @ mean) * self.count / max(self.count - 1, 1), _MIN_SPREAD)
+        scaled = (products * scales - float(mean @ centred)) / spread
         return np.where(scales > 0, scaled, 0)
 
     def _tally(self, rows: Rows, sign: int) -> None:

@@ -49,7 +49,7 @@ class Postings:
 
     def append(self, first_row: int, packed: Sequence[bytes]) -> NDArray[np.intp]:
         """Adds a row for each string of hashes, and returns how many terms each has."""
-        lengths = np.array([len(hashes) for hashes in packed]) // HASH_TYPE.itemsize
+        lengths = np.array([len(hashes) // HASH_TYPE.itemsize for hashes in packed], np.intp)
         rows = np.repeat(np.arange(first_row, first_row + len(packed)), lengths)
         keys = _keys(np.frombuffer(b"".join(packed), HASH_TYPE), rows)
         if len(keys):
@@ -91,4 +91,5 @@ def count_in(holders: Sequence[Holders], rows: Rows) -> Floats:
 
 
 def _keys(terms: Hashes, rows: NDArray[np.integer]) -> Keys:
-    return terms.astype(np.uint64) << np.uint64(32) | rows.astype(np.uint64)
+    keys: Keys = terms.astype(np.uint64) << np.uint64(32) | rows.astype(np.uint64)
+    return keys

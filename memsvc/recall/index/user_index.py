@@ -60,9 +60,12 @@ class UserIndex:
 
     @property
     def nbytes(self) -> int:
-        parts = (self.postings, self.tags, self.embeddings, *self._columns.values())
         entries = len(self.speakers) + len(self._last_row_of_session)
-        return _OBJECT_BYTES + _ENTRY_BYTES * entries + sum(part.nbytes for part in parts)
+        return _OBJECT_BYTES + _ENTRY_BYTES * entries + sum(part.nbytes for part in self._parts)
+
+    @property
+    def _parts(self) -> list[Postings | Embeddings | Growing]:
+        return [self.postings, self.tags, self.embeddings, *self._columns.values()]
 
     def catch_up(self, scope: Scope) -> None:
         """Read what has changed. A scope that is older than the index changes nothing."""
@@ -128,7 +131,7 @@ class UserIndex:
     def _keep(self, kept: Mask) -> None:
         if kept.all():
             return
-        for part in (self.postings, self.tags, self.embeddings, *self._columns.values()):
+        for part in self._parts:
             part.keep(kept)
         old, remaining = self.speakers, set(distinct(self["speaker"]).tolist())
         self.speakers = {}
