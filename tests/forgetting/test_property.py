@@ -4,9 +4,11 @@ Every message and fact holds a marker of its own. The stand-in for the LLM repea
 each marker that it is shown, so a marker spreads wherever real text could.
 """
 
+import io
 import os
 import random
 import re
+from contextlib import redirect_stderr
 from dataclasses import dataclass, field
 from itertools import count
 
@@ -17,6 +19,7 @@ from memsvc.api.app import create_app
 from memsvc.forgetting import dependents, erasure, latecomers
 from memsvc.forgetting.scrubbing.postgres import PostgresRewriter
 from memsvc.forgetting.scrubbing.sqlite import SqliteRewriter
+from memsvc.logs import configure_logging
 from memsvc.memory import Memory
 from tests.forgetting.helpers import Person, days_ago, ok, on_disk, reply, said
 from tests.support.processes import ADMIN_KEY, bearer
@@ -188,12 +191,19 @@ class History:
             self.check(account, Person(self.client, account.name).everything())
 
 
+@pytest.fixture
+def logs():
+    with redirect_stderr(io.StringIO()) as stream:
+        configure_logging("debug")
+    yield stream
+    configure_logging("warning")
+
+
 @pytest.mark.parametrize("seed", range(HISTORIES))
-def test_what_is_erased_is_nowhere_and_what_is_kept_is_found(settings, seed, caplog):
-    with caplog.at_level("INFO", "memsvc"):
-        History(settings, seed).run()
-    assert "scrubbed" in caplog.text
-    assert not MARKER.search(caplog.text)
+def test_what_is_erased_is_nowhere_and_what_is_kept_is_found(settings, seed, logs):
+    History(settings, seed).run()
+    assert "scrubbed" in logs.getvalue()
+    assert not MARKER.search(logs.getvalue())
 
 
 PURGE_STEPS = {

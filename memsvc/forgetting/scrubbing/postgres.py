@@ -10,7 +10,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 
-from psycopg.errors import LockNotAvailable, QueryCanceled
 from sqlalchemy import Connection, Table, func, select, text
 from sqlalchemy.exc import OperationalError
 
@@ -100,7 +99,7 @@ class PostgresRewriter:
                 with self._connection.begin():
                     end = self._connection.execute(statement, last | {"rows": rows}).first()
             except OperationalError as error:
-                if not isinstance(error.orig, LockNotAvailable):
+                if not _is_busy(error):
                     raise
                 # A writer has one of the rows. A smaller batch may stop short of it.
                 rows = max(1, rows // 4)
@@ -139,7 +138,7 @@ class PostgresRewriter:
             with self._connection.begin():
                 _run(self._connection, [*locks, *statements])
         except OperationalError as error:
-            if isinstance(error.orig, QueryCanceled | LockNotAvailable):
+            if _is_busy(error):
                 return False
             raise
         return True
@@ -153,6 +152,11 @@ class PostgresRewriter:
 
     def _key(self, table: Table) -> str:
         return ", ".join(self._quote(column.name) for column in table.primary_key)
+
+
+def _is_busy(error: OperationalError) -> bool:
+    lock_not_available, statement_timeout = "55P03", "57014"
+    return getattr(error.orig, "sqlstate", None) in (lock_not_available, statement_timeout)
 
 
 def _run(connection: Connection, statements: Sequence[str]) -> None:
