@@ -143,8 +143,8 @@ def open_session(graph: Path, threads: int) -> Any:
     options.intra_op_num_threads = threads
     # Its own error lines are not JSON, and we log the exception.
     options.log_severity_level = 4
-    # Else the threads go on spinning after a run, on the cores that the request still needs.
-    options.add_session_config_entry("session.force_spinning_stop", "1")
+    # Threads that spin gain little on an idle machine, and double the time on a busy one.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     # It would keep a plan for every length of text.
     options.enable_mem_pattern = False
     return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])

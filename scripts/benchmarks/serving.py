@@ -112,6 +112,8 @@ def memsvc_server(folder: Path, *arguments: str, **settings: object) -> Server:
         if not name.startswith("MEMSVC_") or name == "MEMSVC_MODEL_DIR"
     }
     environment |= {f"MEMSVC_{k.upper()}": str(v) for k, v in chosen.items() if v is not None}
+    # An installed package has its bytecode, as the peers do.
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)
     environment["PYTHONPATH"] = str(Path(__file__).parents[2])
     command = [sys.executable, "-m", "memsvc", "serve", "--port", str(port), *arguments]
     return Server(command, environment, port, "/readyz", folder / "memsvc.log")

@@ -18,6 +18,7 @@ from typing import Any
 
 import chromadb
 import numpy as np
+from chromadb.config import Settings
 from chromadb.errors import InternalError, NotFoundError
 from numpy.typing import NDArray
 
@@ -60,6 +61,7 @@ class Copies:
             return _checked_version(copy.collection, generation)
         with ExitStack() as resources:
             lock = None
+            client: Any
             if self._url:
                 client = self._connect()
             else:
@@ -169,8 +171,8 @@ def _checked_version(collection: Any, generation: Generation) -> int:
     return int(collection.metadata["version"])
 
 
-def _settings() -> chromadb.Settings:
-    return chromadb.Settings(anonymized_telemetry=False)
+def _settings() -> Settings:
+    return Settings(anonymized_telemetry=False)
 
 
 def main(prefix: str, reads: str, writes: str) -> None:
