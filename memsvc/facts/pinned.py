@@ -18,6 +18,9 @@ LINE_TOKENS = 4
 # Each doubling of the facts of one kind, or of one wording, costs the next of them this much.
 _KIND_PENALTY = 4
 _WORDING_PENALTY = 12
+# What is said at the start tends to govern the whole session.
+_OPENING_MESSAGES = 40
+_OPENING_BONUS = 25
 
 _IN_SESSION = facts.c.session_id == bindparam("session_id")
 _USER_WIDE = VERSIONS.where(facts.c.session_id.is_(None))
@@ -102,21 +105,20 @@ def ranked(found: Sequence[list[Version]]) -> list[list[Version]]:
     """
     in_order = sorted(found, key=lambda versions: (versions[0].seq, versions[0].id))
     last = len(in_order) - 1
+    worth: list[float] = [
+        versions[-1].score + _OPENING_BONUS * ((versions[0].seq or 0) <= _OPENING_MESSAGES)
+        for versions in in_order
+    ]
     places = sorted(
-        range(len(in_order)),
-        key=lambda place: (-in_order[place][-1].score, min(place, 2 * (last - place) + 1)),
+        range(len(in_order)), key=lambda place: (-worth[place], min(place, 2 * (last - place) + 1))
     )
     seen: Counter[object] = Counter()
-    worth = {}
     for place in places:
         current = in_order[place][-1]
         wording = tuple(current.marks[1]) if current.marks else current.id
         seen.update((current.kind, wording))
-        worth[place] = (
-            current.score
-            - _KIND_PENALTY * math.log2(seen[current.kind])
-            - _WORDING_PENALTY * math.log2(seen[wording])
-        )
+        worth[place] -= _KIND_PENALTY * math.log2(seen[current.kind])
+        worth[place] -= _WORDING_PENALTY * math.log2(seen[wording])
     return [in_order[place] for place in sorted(places, key=lambda place: -worth[place])]
 
 

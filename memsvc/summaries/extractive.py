@@ -38,9 +38,11 @@ _WISH = Cue(
 )
 _OUTCOME = Cue(
     [
-        r"(?:has|have) (?:now )?been (?:successfully )?\w+ed\b",
-        r"i(?:'ve| have) (?:successfully )?"
-        + any_of("fixed, added, created, updated, changed, removed, booked, implemented, sent"),
+        r"(?:(?:has|have) (?:now )?been|i've|i have) (?:successfully )?"
+        + any_of(
+            "fixed, added, created, updated, changed, removed, booked, implemented, sent, issued, "
+            "cancell?ed, completed, processed, scheduled, refunded, deployed, merged"
+        ),
     ],
     ["(?:完了|修正|追加|作成|変更|削除|予約|実装|更新|手配)(?:いた)?しました"],
 )
@@ -95,7 +97,9 @@ def summarise(
     open_questions = _open_questions(sentences, messages)[:_LINES]
     taken = "\n".join([*(one_line(fact.value) for fact in facts), *open_questions])
     sections = {
-        "goal": _goal(sentences, taken, language, _OPENING_STATEMENTS if opening else 0),
+        "goal": _goal(
+            sentences, pinned["constraint"], taken, language, _OPENING_STATEMENTS if opening else 0
+        ),
         "decisions": (pinned["decision"] + outcomes)[:_LINES],
         "constraints": pinned["constraint"][:_LINES],
         "open_questions": open_questions,
@@ -115,7 +119,9 @@ def read_sentences(seq: int, role: str, words: str) -> Iterator[Sentence]:
             yield Sentence(seq, role, line, lower, keywords(lower))
 
 
-def _goal(sentences: list[Sentence], taken: str, language: str, statements: int) -> list[str]:
+def _goal(
+    sentences: list[Sentence], rules: list[str], taken: str, language: str, statements: int
+) -> list[str]:
     """The first wish, the topics, the first statements, and the wishes that cover most talk."""
     own = [each for each in sentences if each.role == "user" and len(each.keywords) > 1]
     counts = Counter(word for each in sentences for word in set(each.keywords) if len(word) > 1)
@@ -124,7 +130,8 @@ def _goal(sentences: list[Sentence], taken: str, language: str, statements: int)
     spoken = dict.fromkeys(word for each in own for word in each.keywords if counts[word] > 1)
     telling = filterfalse(cues.CHATTER.search, sorted(spoken, key=lambda word: -weights[word]))
     topics = list(islice(telling, _TOPICS))
-    wishes = [each for each in own if _WISH.search(each.lower)]
+    wishes = [each for each in own if _WISH.search(each.lower) and each.text not in rules]
+    wishes = [each for each in wishes if not cues.CHATTER.search(each.lower)] or wishes[:1]
 
     def worth(sentence: Sentence) -> float:
         words = sorted(set(sentence.keywords))
