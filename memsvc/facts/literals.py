@@ -1,6 +1,7 @@
 """Finds ids, amounts, dates and other values that must be kept to the letter."""
 
 import re
+from functools import cache
 from typing import NamedTuple
 
 _MONTH = (
@@ -90,12 +91,6 @@ _PATTERNS = {
     ],
     "number": [_NUMBER],
 }
-_LITERAL = re.compile(
-    rf"(?:(?<!\w)|(?=[$€£¥〒]))(?=[!-~€£¥₹₩〒令平の月火水木金土日]|{_KANJI})(?:"
-    + "|".join(f"(?P<{name}>{'|'.join(patterns)})" for name, patterns in _PATTERNS.items())
-    + ")",
-    re.ASCII,
-)
 _HINT = re.compile(
     rf"[\d@/\\]|\w\.\w|day\b|曜|{_KANJI}[円月ド]|{_MONEY}|ber\b|uary|April|Ju|Aug|March"
 )
@@ -140,7 +135,7 @@ class Literal(NamedTuple):
 
 def find_literals(sentence: str) -> list[Literal]:
     """In order of appearance. `sentence` is `plain`."""
-    spans = [*map(_typed, _LITERAL.finditer(sentence))] if _HINT.search(sentence) else []
+    spans = [*map(_typed, _any_literal().finditer(sentence))] if _HINT.search(sentence) else []
     for match in _NAMED.finditer(sentence):
         start, end = match.span(str(match.lastgroup))
         if not any(start < other_end and other < end for other, other_end, _ in spans):
@@ -149,6 +144,13 @@ def find_literals(sentence: str) -> list[Literal]:
         Literal(type_, start, end, _NOISE.sub("", sentence[start:end].lower()))
         for start, end, type_ in sorted(spans)
     ]
+
+
+@cache
+def _any_literal() -> re.Pattern[str]:
+    edge = rf"(?:(?<!\w)|(?=[$€£¥〒]))(?=[!-~€£¥₹₩〒令平の月火水木金土日]|{_KANJI})"
+    named = (f"(?P<{name}>{'|'.join(patterns)})" for name, patterns in _PATTERNS.items())
+    return re.compile(f"{edge}(?:{'|'.join(named)})", re.ASCII)
 
 
 def _typed(match: re.Match[str]) -> tuple[int, int, str]:
