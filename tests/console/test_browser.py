@@ -116,7 +116,7 @@ def test_sessions_are_read_and_searched_with_html_as_text(page, customer):
     page.get_by_label("Query").fill("budget")
     press(page, "Search")
     hit = page.locator(".hit").first
-    expect(hit).to_contain_text("Has the keywords")
+    expect(hit).to_contain_text("Keywords in it or nearby")
     shows_as_text(page, BUDGET)
     score, *parts = (float(n.replace("−", "-")) for n in hit.locator(".amount").all_inner_texts())
     assert sum(parts) == pytest.approx(score, abs=0.1)
