@@ -135,3 +135,13 @@ def test_a_paused_export_holds_no_snapshot(bring, memory, user, client):
     assert memory.database.backend.engine.pool.checkedout() == 0
     client.delete(f"{USER}/sessions/1").raise_for_status()
     assert len((first + b"".join(pages)).splitlines()) == 505
+
+
+def test_thinking_about_an_expired_message_is_not_exported(client, admin):
+    old = {"created_at": (clock.now() - timedelta(days=40)).isoformat()}
+    answer = {"type": "text", "text": "Noted."}
+    thinking = {"type": "thinking", "thinking": "So it is 4821.", "signature": "s"}
+    reply = {"role": "assistant", "content": [thinking, answer]}
+    add(client, "a", [chat("It is 4821.")[0] | old, reply])
+    admin.put("/v1/admin/policy", json={"retention": {"message_days": 30}}).raise_for_status()
+    assert [record["message"]["content"] for record in records(client)] == [[answer]]
