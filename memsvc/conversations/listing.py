@@ -8,6 +8,7 @@ from pydantic import Field
 from sqlalchemy import Column, Select, func, select
 
 from memsvc import limits
+from memsvc.forgetting.withholding import Withholding
 from memsvc.schema import Id, Model
 from memsvc.store.database import Database
 from memsvc.store.messages import MESSAGES, StoredMessage, find_session, load_messages
@@ -80,8 +81,14 @@ class Listing:
             if session := find_session(scope, session_name):
                 statement = MESSAGES.where(messages.c.session_id == session.id)
                 found = load_messages(scope, paging.narrow(statement, messages.c.seq))
-        page, cursor = _cut(found, paging.limit, lambda message: message.seq)
-        return MessagePage(messages=[_as_sent(message) for message in page], next=cursor)
+            page, cursor = _cut(found, paging.limit, lambda message: message.seq)
+            servable = Withholding(scope).servable
+            listed = [
+                _as_sent(each, body)
+                for each in page
+                if (body := servable(each.session_id, each.seq, each.format, each.body))
+            ]
+        return MessagePage(messages=listed, next=cursor)
 
     def sessions(self, user: UserRef, paging: Paging) -> SessionPage:
         in_session = messages.c.session_id == sessions.c.id
@@ -126,10 +133,10 @@ def _cut(
     return found[:limit], str(key(found[limit - 1])) if len(found) > limit else None
 
 
-def _as_sent(message: StoredMessage) -> dict[str, Any]:
-    return message.body | {
+def _as_sent(message: StoredMessage, body: dict[str, Any]) -> dict[str, Any]:
+    return body | {
         "id": message.public_id,
-        "created_at": message.body.get("created_at") or message.created_at,
+        "created_at": body.get("created_at") or message.created_at,
         "seq": message.seq,
         "format": message.format,
     }
