@@ -52,14 +52,25 @@ def start_over(state: State) -> State:
     return replace(state, window=Window(), requested_seq=0, calibration=calibration)
 
 
-def still_stands(window: Window, history: History, options: Options) -> bool:
+def still_stands(state: State, history: History, options: Options) -> bool:
     """Whether erasure, expiry and `after` have left what the window rests on."""
-    by_seq = {entry.seq: entry for entry in history.entries} if window.start else {}
+    window = state.window
+    if window == Window():
+        return True
+    by_seq = {entry.seq: entry for entry in history.entries}
     if window.compaction:
         entry = by_seq.get(window.compaction)
         if entry is None or not server_edits.compaction_of(entry, history, options):
             return False
-    return not window.start or window.start in by_seq or history.unread_seq > 0
+    if history.unread_seq:
+        return True
+    if state.seq not in by_seq:
+        # Going back can make the newest of what was cut, cleared or left behind as old.
+        replies = (seq for seq, entry in by_seq.items() if entry.role == "assistant")
+        cleared = window.cleared[0] >= max(replies, default=1)
+        if history.newest is None or history.newest.seq in window.cuts or cleared:
+            return False
+    return not window.start or window.start in by_seq
 
 
 def continues_turn(state: State, history: History) -> bool:

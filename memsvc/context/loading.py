@@ -6,8 +6,8 @@ from memsvc.chat.messages import Compaction, Thinking
 from memsvc.context.history import Entry, History, read_entry
 from memsvc.context.options import Options
 from memsvc.context.state import Window
-from memsvc.store.scope import BEFORE_ALL, Scope, select_own, select_stored
-from memsvc.store.tables.contexts import shown_snippets
+from memsvc.forgetting.withholding import first_expired_seq
+from memsvc.store.scope import Scope, select_own
 from memsvc.store.tables.conversations import messages
 
 _FIRST_PAGE = 256
@@ -40,12 +40,6 @@ _PROMPTS = (
 _TOTALS = select_own(messages, func.count(), func.coalesce(func.sum(_m.tokens), 0)).where(
     _IN_SESSION, _BETWEEN
 )
-_EXPIRED = _m.created_at < bindparam("scope_cutoff")
-_FIRST_EXPIRED = select_stored(messages, func.min(_m.seq)).where(_IN_SESSION, _EXPIRED)
-_FIRST_SHOWN_EXPIRED = select_stored(shown_snippets, func.min(shown_snippets.c.seq)).where(
-    shown_snippets.c.session_id == bindparam("session"),
-    shown_snippets.c.message_id.in_(select_stored(messages, _m.id).where(_EXPIRED)),
-)
 
 
 def load_history(
@@ -72,11 +66,8 @@ def load_history(
         if count or any(seq >= first for seq in earlier):
             history.unread, history.unread_seq = (count, int(tokens)), entries[0].seq - 1
     entries[:0] = [earlier[seq] for seq in sorted(earlier)]
-    if scope.cutoff != BEFORE_ALL and any(map(_is_derived, entries)):
-        found = (
-            scope.run(q, session=session).scalar() for q in (_FIRST_EXPIRED, _FIRST_SHOWN_EXPIRED)
-        )
-        history.expired_seq = min((seq for seq in found if seq is not None), default=None)
+    if any(map(_is_derived, entries)):
+        history.expired_seq = first_expired_seq(scope, session)
     return history
 
 

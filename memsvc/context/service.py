@@ -182,7 +182,7 @@ class Contexts:
         self, scope: Scope, session: StoredSession, state: State, options: Options
     ) -> tuple[State, History]:
         history = load_history(scope, session.id, session.last_seq, state.window, options)
-        if not still_stands(state.window, history, options):
+        if not still_stands(state, history, options):
             state = start_over(state)
             history = load_history(scope, session.id, session.last_seq, state.window, options)
         if options.summarises and len(history.entries) > options.summaries.keep_messages:

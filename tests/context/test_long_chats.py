@@ -84,6 +84,14 @@ def test_going_back_before_the_window_reopens_it(chat):
     assert context.parts.summary is None and not context.parts.snippets
 
 
+def test_going_back_to_a_paste_that_was_cut_sends_it_whole(chat):
+    app = chat(budget_tokens=6_000, k=0)
+    paste = prose(1_700)
+    app.step(said("user", paste, id="paste"))
+    assert edit(app.ask(prose(1_000, 1)), "cut").messages == ["paste"]
+    assert paste in sent(app.context(after="paste"))
+
+
 def test_a_pause_moves_the_window_before_half_the_budget(chat):
     app = chat(budget_tokens=12_000)
     then = (clock.now() - timedelta(days=2)).isoformat()

@@ -113,6 +113,13 @@ def test_nothing_is_cleared_until_enough_can_go(chat):
     assert edit(app.context(*list(rounds(12))[10:]), "cleared").count == 9
 
 
+def test_going_back_to_a_cleared_result_shows_it_again(chat):
+    app = chat(strategy="full", clearing={"trigger": 100})
+    stored = app.add(said("user", "Go"), *rounds(8)).messages
+    assert "result 1:" not in sent(app.context())
+    assert "result 1:" in sent(app.context(after=stored[4].id))
+
+
 def test_growth_is_met_by_clearing_before_any_summary(chat):
     context = chat(budget_tokens=12_000).context(said("user", "Go"), *rounds(14, words=300))
     assert context.rewrite == "clearing" and context.parts.summary is None
