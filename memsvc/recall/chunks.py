@@ -49,9 +49,9 @@ def add_chunks(scope: Scope, messages: Sequence[StoredMessage]) -> None:
     scope.insert(chunks, [chunk._asdict() for each in messages for chunk in _cut(scope, each)])
 
 
-def load_chunks(scope: Scope, after_version: int) -> Iterator[list[Chunk]]:
-    """The chunks written after that version of the user, in order and in batches."""
-    while batch := list(map(Chunk._make, scope.run(_AFTER, after=after_version).all())):
+def load_chunks(scope: Scope, after_version: int) -> Iterator[Sequence[tuple[Any, ...]]]:
+    """The chunks written after that version of the user, in batches of `Chunk`'s fields."""
+    while batch := scope.run(_AFTER, after=after_version).all():
         yield batch
         if len(batch) < _BATCH_ROWS:
             return

@@ -159,7 +159,9 @@ class Pooling:
         closest = np.zeros((len(sought), len(rows)), np.float32)
         starts = (np.cumsum(counts) - counts)[counts > 0]
         closest[:, counts > 0] = np.maximum.reduceat(cosines.take(places[pieces], 1), starts, 1)
-        return np.sqrt(closest.clip(min=0), dtype=np.float32)
+        # The root spreads out the low cosines at which related words lie.
+        related: Floats = np.sqrt(closest.clip(min=0))
+        return related
 
     def _by_speaker(self, rows: Rows) -> Mask:
         index, query = self._index, self._query

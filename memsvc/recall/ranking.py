@@ -169,24 +169,33 @@ class _Conversation:
         self._session_starts = np.flatnonzero(opens)
         self._session = np.cumsum(opens) - 1
         # Consecutive only for chunks that follow each other in one session.
-        self._place = self._session * 2**32 + pool.position
+        place = self._session * 2**32 + pool.position
+        self._adjacent = {gap: place[gap:] - place[:-gap] == gap for gap in range(1, REACH + 1)}
+        self._inherited = {
+            offset: self._adjacent[abs(offset)] * np.float32(share)
+            for offset, share in _NEARBY.items()
+        }
 
     def shifted(self, values: NDArray[Any], offset: int) -> NDArray[Any]:
         """Each chunk gets the value of the chunk `offset` places on, or 0 if there is none."""
-        distance = abs(offset)
-        adjacent = self._place[distance:] - self._place[:-distance] == distance
+        takers, givers = _aligned(offset)
         moved = np.zeros_like(values)
-        if offset > 0:
-            moved[..., :-distance] = values[..., distance:] * adjacent
-        else:
-            moved[..., distance:] = values[..., :-distance] * adjacent
+        moved[..., takers] = values[..., givers] * self._adjacent[abs(offset)]
         return moved
 
     def nearby(self, values: NDArray[Any]) -> NDArray[Any]:
+        """The best of a chunk's own value and what it inherits from those around it."""
         best = values.copy()
-        for offset, share in _NEARBY.items():
-            np.maximum(best, share * self.shifted(values, offset), out=best)
+        for offset, inherited in self._inherited.items():
+            takers, givers = _aligned(offset)
+            np.maximum(best[..., takers], values[..., givers] * inherited, out=best[..., takers])
         return best
 
     def best_of_session(self, values: NDArray[Any]) -> NDArray[Any]:
         return np.maximum.reduceat(values, self._session_starts, axis=-1)[..., self._session]
+
+
+def _aligned(offset: int) -> tuple[slice, slice]:
+    """The chunks that have one `offset` places on in the pool, and those others."""
+    early, late = slice(None, -abs(offset)), slice(abs(offset), None)
+    return (early, late) if offset > 0 else (late, early)

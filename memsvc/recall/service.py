@@ -15,7 +15,7 @@ from memsvc.recall.snippets import Selection, shortlist, with_neighbours
 from memsvc.recall.sources import Source, load_sources
 from memsvc.settings import Settings
 from memsvc.store.database import Database
-from memsvc.store.scope import UserRef
+from memsvc.store.scope import NOBODY, UserRef
 from memsvc.vectors.service import Vectors
 
 RERANK_DEPTH = 24
@@ -103,8 +103,17 @@ class Recall:
         return selection.fill(places, scores, k)
 
     def forget(self, user_id: int, epoch: int | None = None) -> None:
-        """Drop the user's index if it is from before `epoch`, or with None in any case."""
-        self.retrieval.indexes.forget(user_id, epoch)
+        """Let go of what the erasure of that epoch took, or with None of the whole user."""
+        indexes = self.retrieval.indexes
+        if epoch is None:
+            indexes.forget(user_id)
+        elif indexes.holds_before(user_id, epoch):
+            # Dropping the erased rows costs far less than loading the others again.
+            with self._database.inspecting(user_id) as scope:
+                if scope.user_id == NOBODY:
+                    indexes.forget(user_id)
+                else:
+                    indexes.current(scope)
 
     def _load(self, user_id: int, message_ids: Iterable[int]) -> dict[int, Source]:
         with self._database.inspecting(user_id) as scope:

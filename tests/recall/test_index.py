@@ -89,14 +89,17 @@ def test_the_cache_stays_within_its_bytes_and_keeps_the_busy_user(memory, user, 
     assert index_of(others[0]) is not idle
 
 
-def test_forgetting_drops_only_an_index_from_before_the_erasure(memory, user, say, find):
-    say("a", "plum jam")
+def test_an_idle_index_lets_go_of_erased_rows_and_of_an_erased_user(memory, user, say, find):
+    say("a", {"id": "first", "content": "plum jam"}, {"content": "A secret.", "name": "Mio"})
     find("plum")
+    indexes = memory.recall.retrieval.indexes
     with memory.database.reading(user) as scope:
-        memory.recall.forget(scope.user_id, scope.epoch)
-        assert memory.recall.retrieval.indexes.nbytes > 0
-        memory.recall.forget(scope.user_id, scope.epoch + 1)
-        assert memory.recall.retrieval.indexes.nbytes == 0
+        index = indexes.current(scope)
+    say("a", after="first")
+    memory.recall.forget(scope.user_id, scope.epoch + 1)
+    assert (len(index), index.speakers) == (1, {})
+    memory.recall.forget(scope.user_id)
+    assert indexes.nbytes == 0
 
 
 def test_threads_find_their_own_writes_amid_erasures(say, find):

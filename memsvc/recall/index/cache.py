@@ -32,20 +32,28 @@ class IndexCache:
             self._indexes.move_to_end(scope.user_id)
             index = self._indexes[scope.user_id]
         with index.lock:
-            index.catch_up(scope)
-            self._weigh(scope.user_id, index)
+            behind = scope.version > index.version or scope.epoch > index.epoch
+            if behind or scope.user_id not in self._sizes:
+                try:
+                    index.catch_up(scope)
+                finally:
+                    self._weigh(scope.user_id, index)
         return index
 
-    def forget(self, user_id: int, epoch: int | None) -> None:
+    def holds_before(self, user_id: int, epoch: int) -> bool:
+        """Whether the user has an index that knows nothing of that erasure."""
+        index = self._indexes.get(user_id)
+        return index is not None and index.epoch < epoch
+
+    def forget(self, user_id: int) -> None:
         with self._lock:
-            index = self._indexes.get(user_id)
-            if index is not None and (epoch is None or index.epoch < epoch):
+            if user_id in self._indexes:
                 self._drop(user_id)
 
     def _weigh(self, user_id: int, index: UserIndex) -> None:
         size = index.nbytes
         with self._lock:
-            if self._indexes.get(user_id) is index and size != self._sizes.get(user_id):
+            if self._indexes.get(user_id) is index:
                 self.nbytes += size - self._sizes.get(user_id, 0)
                 self._sizes[user_id] = size
                 BYTES.set(self.nbytes)

@@ -49,7 +49,7 @@ class Postings:
 
     def append(self, first_row: int, packed: Sequence[bytes]) -> NDArray[np.intp]:
         """Adds a row for each string of hashes, and returns how many terms each has."""
-        lengths = np.array([len(hashes) // HASH_TYPE.itemsize for hashes in packed], np.intp)
+        lengths = np.floor_divide(list(map(len, packed)), HASH_TYPE.itemsize, dtype=np.intp)
         rows = np.repeat(np.arange(first_row, first_row + len(packed)), lengths)
         keys = _keys(np.frombuffer(b"".join(packed), HASH_TYPE), rows)
         if len(keys):

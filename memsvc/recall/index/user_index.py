@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from memsvc.recall.chunks import Chunk, load_chunk_ids, load_chunks
-from memsvc.recall.index.arrays import Growing, Mask, Rows, distinct
+from memsvc.recall.chunks import load_chunk_ids, load_chunks
+from memsvc.recall.index.arrays import Growing, Mask, Rows, distinct, ranges
 from memsvc.recall.index.embeddings import Embeddings
 from memsvc.recall.index.postings import Postings
 from memsvc.recall.terms import fold
@@ -99,7 +99,7 @@ class UserIndex:
         rows = distinct(np.concatenate(found))
         return rows[self["session_id"][rows].argsort(kind="stable")]
 
-    def _append(self, chunks: Sequence[Chunk]) -> None:
+    def _append(self, chunks: Sequence[tuple[Any, ...]]) -> None:
         first = len(self)
         ids, messages, sessions, times, roles, names, starts, stops, traits, terms, tags = zip(
             *chunks, strict=True
@@ -146,13 +146,15 @@ class UserIndex:
     def _link(self, first: int) -> None:
         """Chain the rows from `first` on to the earlier rows of their sessions."""
         rows = first + self["session_id"][first:].argsort(kind="stable")
-        sessions, starts = np.unique(self["session_id"][rows], return_index=True)
-        for session, run in zip(sessions.tolist(), np.split(rows, starts[1:]), strict=False):
-            last = self._last_row_of_session.get(session, NO_ROW)
-            self._last_row_of_session[session] = run[-1]
-            self["previous"][run[0]], self["previous"][run[1:]] = last, run[:-1]
-            self["next"][run[:-1]], self["next"][run[-1]] = run[1:], NO_ROW
-            self["position"][run] = np.arange(len(run))
-            if last != NO_ROW:
-                self["next"][last] = run[0]
-                self["position"][run] += self["position"][last] + 1
+        sessions, starts, counts = np.unique(
+            self["session_id"][rows], return_index=True, return_counts=True
+        )
+        heads, tails = rows[starts], rows[starts + counts - 1]
+        lasts = np.array([self._last_row_of_session.get(s, NO_ROW) for s in sessions.tolist()], int)
+        self._last_row_of_session.update(zip(sessions.tolist(), tails.tolist(), strict=True))
+        resumed = lasts != NO_ROW
+
+        self["previous"][rows[1:]], self["next"][rows[:-1]] = rows[:-1], rows[1:]
+        self["previous"][heads], self["next"][tails] = lasts, NO_ROW
+        self["next"][lasts[resumed]] = heads[resumed]
+        self["position"][rows] = ranges(np.where(resumed, self["position"][lasts] + 1, 0), counts)
