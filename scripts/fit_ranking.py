@@ -20,7 +20,14 @@ from memsvc.conversations.batches import Batch
 from memsvc.logs import configure_logging
 from memsvc.memory import Memory
 from memsvc.recall.filters import Filters
-from memsvc.recall.ranking import FITTED_WEIGHTS, WEIGHTS, Pool, best_of_each_message, find_signals
+from memsvc.recall.ranking import (
+    FITTED_WEIGHTS,
+    WEIGHTS,
+    Pool,
+    best_of_each_message,
+    find_signals,
+    weigh,
+)
 from memsvc.recall.sources import load_sources
 from memsvc.settings import Settings
 from memsvc.store.scope import UserRef
@@ -42,11 +49,10 @@ class Example:
     public_ids: list[str]
     signals: Array
     """By chunk and fitted signal."""
-    fixed: Array
-    """What the weights that are set by hand add."""
 
     def recall(self, weights: Array) -> float:
-        best = best_of_each_message(self.pool, self.signals @ weights + self.fixed, K)
+        named = WEIGHTS | dict(zip(FITTED_WEIGHTS, weights.tolist(), strict=True))
+        best = best_of_each_message(self.pool, weigh(find_signals(self.pool, named), named), K)
         return share_found(self.question, [self.public_ids[place] for place in best])
 
     def slopes(self, weights: Array) -> tuple[Array, Array]:
@@ -104,10 +110,9 @@ def ask(memory: Memory, history: History) -> Iterator[Example]:
         with memory.database.reading(user) as scope:
             sources = load_sources(scope, message_ids)
         signals = find_signals(found.pool)
-        fitted = np.array([signals.pop(name) for name in FITTED_WEIGHTS], float).T
-        fixed = np.sum([WEIGHTS[name] * values for name, values in signals.items()], axis=0)
+        fitted = np.array([signals[name] for name in FITTED_WEIGHTS], float).T
         public_ids = [sources[message_id].public_id for message_id in message_ids]
-        yield Example(history, question, found.pool, public_ids, fitted, fixed)
+        yield Example(history, question, found.pool, public_ids, fitted)
 
 
 def report(examples: Sequence[Example], weights: Array) -> None:

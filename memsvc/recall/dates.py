@@ -5,6 +5,8 @@ import unicodedata
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from memsvc.recall.wording import LOOKS_BACK
+
 _MAX_PHRASES = 4
 
 _MONTH = (
@@ -43,6 +45,9 @@ _PHRASE = re.compile(
     rf"|(?P<ja>{_JAPANESE})|(?P<zh>{_CHINESE})|(?P<ko>{_KOREAN})|(?P<th>เมื่อวาน|วันนี้)"
 )
 
+# "What shall I cook today?" does not ask for today's messages.
+_AS_OFTEN_AHEAD = re.compile(f"today|this .+|{_WEEKDAY}|今.|.曜日|本周|这个月|오늘|올해|วันนี้")
+
 # Everyday wordings that dateparser knows by another.
 _REWORDINGS = {
     "おととい": "一昨日",
@@ -77,11 +82,14 @@ def find_periods(folded: str, now: datetime) -> list[Period]:
     text = _reword(folded)
     periods: list[Period] = []
     previous_end = None
+    looks_back = LOOKS_BACK.search(text)
     for _, found in zip(range(_MAX_PHRASES), _PHRASE.finditer(text), strict=False):
         # 先週の火曜日, 去年の3月: the second phrase is read from the end of the first.
         narrows = previous_end is not None and text[previous_end : found.start()] in ("", "の")
         base = periods[-1].stop if narrows else now
         phrase = found.group()
+        if not (looks_back or narrows) and _AS_OFTEN_AHEAD.fullmatch(phrase):
+            continue
         if re.fullmatch(r"\d+日", phrase):  # 先月の15日. Alone, it would be read as 15 days ago.
             phrase = f"{periods[-1].start.month}月{phrase}" if narrows else ""
         period = _read(phrase, str(found.lastgroup), base, inside=narrows)

@@ -46,8 +46,9 @@ class Query:
 
 def read_query(text: str, now: datetime, speakers: Iterable[str], earlier: str = "") -> Query:
     folded = fold(_ends(text, _KEYWORD_BYTES)).strip()
-    patterns = {name: _as_word(name) for name in speakers if name in folded}
-    named = {name: pattern for name, pattern in patterns.items() if pattern.search(folded)}
+    short = _ends(text, MAX_BYTES).strip()
+    named = _find_named(speakers, folded, short)
+    role = _sought_role(folded)
     # People seldom say their own name, so as a keyword it would find the other speaker.
     topic = wording.ASKING.sub(" ", folded)
     for pattern in named.values():
@@ -56,17 +57,16 @@ def read_query(text: str, now: datetime, speakers: Iterable[str], earlier: str =
         topic, terms = folded, find_terms(folded)
     identifiers = find_identifiers(folded)
     earlier_topic = wording.ASKING.sub(" ", fold(earlier))
-    short = _ends(text, MAX_BYTES).strip()
     return Query(
         text=short,
-        as_spoken=_as_spoken(short, named),
+        as_spoken=short if role else _as_spoken(short, named),
         earlier=earlier,
         topic=without_stop_words(f"{topic} {earlier_topic}"),
         terms=dict.fromkeys(find_terms(earlier_topic), _EARLIER_TERM_WEIGHT)
         | dict.fromkeys(terms + identifiers, 1.0),
         identifiers=frozenset(identifiers),
         speakers=frozenset(named),
-        role=None if named else _sought_role(folded),
+        role=role,
         periods=find_periods(folded, now),
         asks_when=bool(wording.ASKS_WHEN.search(folded)),
         bare=not earlier and without_stop_words(topic).split() == folded.split(),
@@ -103,6 +103,16 @@ def _sought_role(folded: str) -> str | None:
     if wording.ABOUT_THE_ASSISTANT.search(folded):
         return None if wording.ABOUT_BOTH.search(folded) else "assistant"
     return "user" if wording.ABOUT_THE_USER.search(folded) else None
+
+
+def _find_named(speakers: Iterable[str], folded: str, text: str) -> dict[str, re.Pattern[str]]:
+    patterns = {name: _as_word(name) for name in speakers if name in folded}
+    return {
+        name: pattern
+        for name, pattern in patterns.items()
+        # Will is a name only with a capital, and not at the start.
+        if pattern.search(folded) and (name not in wording.STOP_WORDS or name.title() in text[1:])
+    }
 
 
 def _as_spoken(text: str, named: Mapping[str, re.Pattern[str]]) -> str:

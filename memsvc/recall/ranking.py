@@ -37,7 +37,12 @@ FITTED_WEIGHTS = {
 }
 # Set by hand, as the labelled questions are all sentences and quote no identifiers. Whoever types
 # bare keywords or an order number wants the chunks that hold them, above all others.
-WEIGHTS = FITTED_WEIGHTS | {"every_keyword": 6.0, "identifier": 20.0, "reranker": 0.3}
+WEIGHTS = FITTED_WEIGHTS | {
+    "every_keyword": 6.0,
+    "identifier": 20.0,
+    "despite_date": 1.0,
+    "reranker": 0.3,
+}
 
 REACH = 3
 """How many chunks to each side count as nearby."""
@@ -53,6 +58,8 @@ _DAY_SECONDS = 86_400
 # People tell of a day for some days after it, and speak of it little beforehand.
 _DAYS_AFTER = 4
 _DAYS_BEFORE = 1
+_PLACES_FOR_THE_DATE = 7
+_PLACES_DESPITE_THE_DATE = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,7 +100,7 @@ class Pool:
         return present
 
 
-def find_signals(pool: Pool) -> Signals:
+def find_signals(pool: Pool, weights: Mapping[str, float] = WEIGHTS) -> Signals:
     talk = _Conversation(pool)
     damping = _BM25_K1 * (1 - _BM25_B + _BM25_B * pool.length / np.float32(pool.mean_length))
     matches = pool.term_counts * (1 + _BM25_K1) / (pool.term_counts + damping)
@@ -107,7 +114,7 @@ def find_signals(pool: Pool) -> Signals:
     # Of a wordy question, the best passage has few of the terms, and that is no fault of its own.
     best = max(around.max(), 1e-6)
     identifiers = pool.term_counts[pool.identifier_terms] > 0
-    return {
+    signals: Signals = {
         "meaning": meaning,
         "meaning_of_question": talk.shifted(meaning * pool.has(Trait.ASKS), -1),
         "meaning_of_reply": talk.shifted(meaning, 1),
@@ -128,6 +135,9 @@ def find_signals(pool: Pool) -> Signals:
         "every_keyword": pool.term_counts.all(axis=0) & pool.wants_every_term,
         "identifier": identifiers.sum(axis=0) / max(len(identifiers), 1),
     }
+    if pool.periods:
+        signals["despite_date"] = _hedge_date(pool, signals, weights)
+    return signals
 
 
 def weigh(signals: Signals, weights: Mapping[str, float] = WEIGHTS) -> NDArray[np.float64]:
@@ -158,6 +168,19 @@ def closeness_in_time(seconds: NDArray[np.float64], periods: Sequence[Period]) -
         outside = np.maximum(early, late)
         closeness = np.maximum(closeness, np.where(outside > 0, 0.6 * np.exp(-abs(outside)), 1))
     return closeness
+
+
+def _hedge_date(pool: Pool, signals: Signals, weights: Mapping[str, float]) -> NDArray[Any]:
+    """People misremember dates. So the best matches from any time are lifted into the top ten."""
+    scores = weigh(signals, weights)
+    undated = scores - weights["date"] * signals["date"]
+    leaders = best_of_each_message(pool, scores, _PLACES_FOR_THE_DATE)
+    others = best_of_each_message(pool, undated, _PLACES_DESPITE_THE_DATE)
+    # Just below the leaders, and in their own order.
+    floors = scores[leaders[-1]] - 1e-3 * np.arange(1, len(others) + 1)
+    lift = np.zeros(len(pool))
+    lift[others] = np.maximum(floors - scores[others], 0)
+    return lift
 
 
 class _Conversation:

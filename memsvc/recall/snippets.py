@@ -24,6 +24,8 @@ _HEADING_TOKENS = 12
 _MARGIN = 8.0
 # The best may be only an earlier asking of the same question, so it counts as a good match at most.
 _GOOD_SCORE = 16.0
+# They stand in for repeats, and for chunks that do not fit.
+_SPARES = 10
 # So many of the best matches get their neighbour in any case. The rest do if they are short.
 _LEADING_MATCHES = 5
 _SHORT_BYTES = 50
@@ -40,12 +42,11 @@ def shortlist(pool: Pool, scores: NDArray[Any], k: int | None, budget_tokens: in
     """The places in the pool of the chunks that might be shown, best first."""
     order = np.lexsort((-pool.seconds, -scores))
     order = order[pool.eligible[order]]
-    order = order[scores[order] >= scores[order[:1]].clip(max=_GOOD_SCORE) - _MARGIN]
-    # Spares stand in for repeats, and for chunks that do not fit.
-    spare = 10
+    plausible = scores[order] >= scores[order[:1]].clip(max=_GOOD_SCORE) - _MARGIN
+    order = order[: max(np.count_nonzero(plausible), _SPARES)]
     characters = np.cumsum((pool.stop - pool.start)[order])
     fitting = int(characters.searchsorted(budget_tokens * _MAX_CHARACTERS_PER_TOKEN))
-    places: list[int] = order[: spare + (fitting if k is None else min(fitting, 2 * k))].tolist()
+    places: list[int] = order[: _SPARES + (fitting if k is None else min(fitting, 2 * k))].tolist()
     return places
 
 

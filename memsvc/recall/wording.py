@@ -46,6 +46,10 @@ ABOUT_BOTH = _any_of(
     "(?:私|僕)[とか]あなた|あなた[とか](?:私|僕)",
 )
 
+LOOKS_BACK = _any_of(
+    r"did|was|were|had|have (?:i|we|you)|\w{2,}[^e\W]ed|said|told|earlier|so far",
+    "っけ|[っしいべめれけえみ見来]た(?!い|ら)|んだ[^けろ]|[了过]|[었았했]",
+)
 ASKS_WHEN = _any_of("^when|how long|(?:what|which) (?:date|day|month|year)", "いつ(?!も)")
 TELLS_WHEN = _any_of(
     r"yesterday|today|tonight|tomorrow|ago|recently|just|since|20\d\d"

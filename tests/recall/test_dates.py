@@ -1,6 +1,8 @@
 from datetime import datetime
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from memsvc.recall.dates import find_periods
 from memsvc.recall.terms import fold
@@ -56,8 +58,23 @@ def test_every_month_is_read_as_a_month(form):
 
 
 def test_days_begin_at_the_offset_of_now():
-    [period] = find_periods("today", NOW)
+    [period] = find_periods("what did i eat today?", NOW)
     assert period.start == datetime.fromisoformat("2024-01-17T15:00Z")
+
+
+def test_today_and_a_weekday_count_only_when_the_query_looks_back():
+    for ahead in ("What shall I cook today?", "Book a table for Friday", "今日は何を食べたい？"):
+        assert periods(ahead) == []
+    for back in ("What did I cook on Wednesday?", "水曜日に何を食べた？"):
+        assert periods(back) == [("2024-01-17", 1)]
+
+
+DATE_PARTS = "0|1|12|31|99|2023|1900|年|月|日|の|前|先週|先月|金曜|十|/|.|-| |in |may |last |월|ago"
+
+
+@given(st.lists(st.sampled_from(DATE_PARTS.split("|")), max_size=8).map("".join))
+def test_any_jumble_of_date_parts_gives_periods_or_none(query):
+    assert all(days > 0 for _, days in periods(query))
 
 
 def test_several_dates_are_all_found():

@@ -32,6 +32,16 @@ def test_a_named_speaker_is_no_keyword():
     assert read_query("田中さんの趣味", NOW, ["田中"]).speakers == {"田中"}
 
 
+def test_a_question_about_a_speaker_is_embedded_in_their_voice():
+    assert read_query("Where is Ken's car?", NOW, ["ken"]).as_spoken == "Ken: Where is my car?"
+    assert read_query("田中さんの趣味", NOW, ["田中"]).as_spoken == "田中: 私の趣味"
+
+
+def test_addressing_the_assistant_by_name_still_seeks_the_users_words():
+    query = read_query("Aria, where will I stay?", NOW, ["aria", "will"])
+    assert (query.role, query.speakers, query.as_spoken) == ("user", {"aria"}, query.text)
+
+
 def test_a_name_alone_is_still_searched_for():
     assert list(read_query("Ken", NOW, ["ken"]).terms) == ["ken"]
 

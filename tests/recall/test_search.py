@@ -77,6 +77,13 @@ def test_a_date_in_the_query_picks_the_day_and_a_wrong_one_hides_nothing(
     assert "curry" in find("the curry that I had in January", now=now)[0]
 
 
+def test_a_busy_wrong_day_does_not_crowd_out_the_best_match(say, find):
+    say("a", "The gym locker code is 4417.", created_at="2023-08-01T11:00Z")
+    say("b", *(f"The gym locker room {n}." for n in range(30)), created_at="2023-08-12T11:00Z")
+    found = find("What was the gym locker code on 12 August 2023?")
+    assert "The gym locker code is 4417." in found
+
+
 def test_the_speaker_whom_a_query_means_comes_first(say, find, settle, small_talk):
     say("a", {"name": "Ken", "content": "My favourite sport is judo."})
     say("b", {"name": "Mio", "content": "My favourite sport is tennis.", "role": "assistant"})

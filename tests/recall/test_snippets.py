@@ -5,7 +5,7 @@ from memsvc.chat.tokens import estimate_text
 
 
 @pytest.fixture
-def recall(memory, user, settle, small_talk):
+def recall(memory, user, settle):
     def snippets(*turns, k=1, budget_tokens=2_000, exclude=()):
         settle()
         return memory.recall.snippets(
@@ -19,7 +19,7 @@ def texts(snippets):
     return [snippet.text for snippet in snippets]
 
 
-def test_a_short_answer_comes_with_its_question(say, recall):
+def test_a_short_answer_comes_with_its_question(say, recall, small_talk):
     say("a", "こんにちは。", "キッチンは何色に塗りましたか？", "ベージュです。")
     assert texts(recall("私のキッチンは何色？"))[-2:] == [
         "キッチンは何色に塗りましたか？",
@@ -27,7 +27,7 @@ def test_a_short_answer_comes_with_its_question(say, recall):
     ]
 
 
-def test_a_question_asked_again_brings_its_old_answer_and_not_itself(say, recall):
+def test_a_question_asked_again_brings_its_old_answer_and_not_itself(say, recall, small_talk):
     say("a", "How long do I boil an egg?", "Seven minutes. " + "Then cool it in water. " * 30)
     [answer] = recall("How long do I boil an egg?")
     assert answer.text.startswith("Seven minutes.")
@@ -39,7 +39,7 @@ def test_asking_a_second_time_still_brings_the_fact(say, recall):
     assert "My order number is A-10293." in texts(recall("Which order was mine?", k=10))
 
 
-def test_a_correction_reads_as_later_even_if_it_was_stored_first(say, recall):
+def test_a_correction_reads_as_later_even_if_it_was_stored_first(say, recall, small_talk):
     say("b", "I have moved: my address is now 9 Elm Road.", created_at="2023-06-01T00:00Z")
     say("a", "My address is 4 Oak Lane.", created_at="2023-03-01T00:00Z")
     assert [each.session for each in recall("What is my address?", k=2)] == ["a", "b"]
@@ -55,17 +55,17 @@ def test_a_correction_reads_as_later_even_if_it_was_stored_first(say, recall):
         (["Let's talk about my piano.", "Sure.", "And the bicycle?"], "bicycle"),
     ],
 )
-def test_a_follow_up_is_read_with_the_turns_before_it(say, recall, turns, expected):
+def test_a_follow_up_is_read_with_the_turns_before_it(say, recall, small_talk, turns, expected):
     say("a", "I paid 300 euros for my bicycle.")
     say("b", "I paid 900 euros for my piano.")
     assert expected in recall(*turns)[-1].text
 
 
-def test_thanks_brings_nothing(recall):
+def test_thanks_brings_nothing(recall, small_talk):
     assert recall("Will it rain?", "Yes, all week.", "Thanks!", k=None) == []
 
 
-def test_repeats_and_excluded_messages_are_left_out(say, recall):
+def test_repeats_and_excluded_messages_are_left_out(say, recall, small_talk):
     for number in range(4):
         say(f"s{number}", "I am allergic to peanuts.")
     say("x", "I am allergic to cats as well.")
@@ -75,7 +75,7 @@ def test_repeats_and_excluded_messages_are_left_out(say, recall):
     assert found[1].text not in texts(rest)
 
 
-def test_a_snippet_is_the_matching_stretch_of_a_long_message(say, recall):
+def test_a_snippet_is_the_matching_stretch_of_a_long_message(say, recall, small_talk):
     text = "Rotate the tyres and check the brakes. " * 60 + "The garage's door code is zebra."
     say("car", text)
     [snippet] = recall("garage door code")
@@ -84,7 +84,7 @@ def test_a_snippet_is_the_matching_stretch_of_a_long_message(say, recall):
     assert snippet.text.endswith("zebra.")
 
 
-def test_without_k_the_budget_decides(say, recall):
+def test_without_k_the_budget_decides(say, recall, small_talk):
     say("a", *(f"Tea number {number} was a smoky one." for number in range(30)))
     counts = []
     for budget in (5, 100, 300):
