@@ -1,7 +1,7 @@
 """Every way to erase. With `wait`, a call returns only once the data is scrubbed."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from prometheus_client import Gauge
 from sqlalchemy import bindparam
@@ -10,7 +10,7 @@ from memsvc import clock
 from memsvc.errors import NotFound
 from memsvc.forgetting import latecomers
 from memsvc.forgetting.apps import AppEraser
-from memsvc.forgetting.caches import CacheSweeper
+from memsvc.forgetting.caches import CacheSweeper, DiskSweeper
 from memsvc.forgetting.dependents import IDS, run_for
 from memsvc.forgetting.erasure import TARGETS, Erasure
 from memsvc.forgetting.finding import Finder, MessageRef
@@ -24,6 +24,7 @@ from memsvc.jobs import Job
 from memsvc.recall.service import Recall
 from memsvc.settings import Settings
 from memsvc.store.database import Database, UserRow
+from memsvc.store.engines import Postgres
 from memsvc.store.messages import StoredMessage, find_session
 from memsvc.store.scope import Scope, UserRef
 from memsvc.store.tables.conversations import messages
@@ -54,8 +55,8 @@ class Forgetting:
         self.retention = Retention(database)
         self.log = ErasureLog(database, settings)
         self.scrubber = Scrubber(database, settings, vectors, self.log)
-        sweeper = CacheSweeper(database, recall, vectors)
-        self.jobs: list[Job] = [self.log, sweeper, self._apps, self.scrubber]
+        sweepers = _sweepers(database, settings, recall, vectors)
+        self.jobs: list[Job] = [self.log, *sweepers, self._apps, self.scrubber]
         if (hour := settings.retention_hour) != "off":
             self.jobs.append(NightlyRetention(self.retention, database.leases, hour))
 
@@ -175,3 +176,17 @@ class Forgetting:
         self.log.flush()
         if wait:
             self.scrubber.scrub_now()
+
+
+def _sweepers(
+    database: Database, settings: Settings, recall: Recall, vectors: Vectors
+) -> Iterator[Job]:
+    def forget(user_id: int, epoch: int | None) -> None:
+        recall.forget(user_id, epoch)
+        vectors.forget(user_id)
+
+    yield CacheSweeper(database, forget)
+    # Such replicas each keep Chroma folders, and a scrub reaches only those on its own machine.
+    if isinstance(database.backend, Postgres) and not settings.chroma_url:
+        bookmark = settings.data_dir / "chroma.swept"
+        yield DiskSweeper(database, lambda user_id, _: vectors.purge(user_id), bookmark)

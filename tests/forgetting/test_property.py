@@ -70,7 +70,7 @@ class History:
 
     def run(self):
         rules = {
-            self.add: 5, self.ask: 6, self.answer: 6, self.summarise: 4, self.pin: 3,
+            self.add: 5, self.ask: 8, self.answer: 3, self.summarise: 4, self.pin: 3,
             self.erase_message: 4, self.erase_fact: 2, self.erase_session: 1,
             self.erase_user: 0.3, self.edit: 1, self.expire: 1, self.retry: 1,
             self.embed: 0.5, self.restart: 0.5, self.scrub: 0.6,
@@ -106,13 +106,14 @@ class History:
         person.add(session, self.new_message(account, session, old=self.random.random() < 0.3))
 
     def ask(self, account, person, session):
-        account.unanswered.append(
-            (session, person.context(session, self.new_message(account, session)))
-        )
+        context = person.context(session, self.new_message(account, session))
+        account.unanswered.append((session, context))
+        if self.random.random() < 0.7:
+            self.answer(account, person, session)
 
     def answer(self, account, person, _):
         if account.unanswered:
-            session, context = account.unanswered.pop(0)
+            session, context = account.unanswered.pop()
             marker, seen = next(self.markers), " ".join(MARKER.findall(str(context["request"])))
             message = reply(f"m{marker[3:]}", f"Your ticket is {marker}.", seen)
             response = person.post(session, message, context_id=context["context_id"])

@@ -197,6 +197,26 @@ def test_a_rewrite_never_swaps_in_a_copy_that_another_began(aiko, memory):
 
 
 @on_postgres
+def test_a_replica_that_was_down_removes_its_own_chroma_folder(
+    aiko, memory, settings, user, tmp_path, pass_time
+):
+    def run_replica():
+        with closing(Memory(settings.model_copy(update={"data_dir": tmp_path / "two"}))) as replica:
+            for job in replica.forgetting.jobs:
+                job.step()
+
+    aiko.add("chat", ORDER)
+    run_replica()
+    with memory.database.inspecting(user) as scope:
+        folder = tmp_path / "two" / "chroma" / str(scope.user_id)
+    folder.mkdir(parents=True)
+    aiko.erase()
+    pass_time(minutes=10)
+    run_replica()
+    assert not folder.exists()
+
+
+@on_postgres
 def test_a_rewrite_leaves_the_schema_as_it_was(aiko, memory):
     schema = text("""
         SELECT indexdef FROM pg_indexes WHERE schemaname = 'public'

@@ -98,8 +98,12 @@ class Scrubber:
             wait_seconds = next(steps, None)
             if wait_seconds is None:
                 return False
-            self._pass, self._resume_at = steps, time.monotonic() + wait_seconds
-            return wait_seconds == 0
+            self._pass = steps
+            if wait_seconds > _POLL_SECONDS:
+                self._resume_at = time.monotonic() + wait_seconds
+                return False
+            time.sleep(wait_seconds)
+            return True
 
     def _scrub(self) -> Steps:
         with self._rewriter.claim() as claimed:
