@@ -4,11 +4,12 @@ A block keeps its `native` form, so that it goes back to its own provider unchan
 memsvc made or altered has none, and is written from its other fields.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
 
 from memsvc.chat.tokens import estimate_image, estimate_json, estimate_pdf, estimate_text
 
@@ -16,6 +17,8 @@ Format = Literal["anthropic", "openai", "openai-responses"]
 Role = Literal["user", "assistant", "tool", "system"]
 Json = dict[str, Any]
 
+THINKING_TYPES = ("thinking", "redacted_thinking", "reasoning", "compaction")
+"""Of the blocks that a model derives from other messages."""
 MESSAGE_TOKENS = 5
 """What the provider wraps around each message."""
 _CALL_TOKENS = 35
@@ -23,6 +26,11 @@ _RESULT_TOKENS = 25
 _SEALED_CHARACTERS_PER_TOKEN = 4
 _SEALED_FIELDS = ("encrypted_content", "encrypted_index", "encrypted_stdout", "signature")
 _PROSE_FIELDS = ("text", "title", "content", "stdout", "stderr", "output", "code", "query")
+# An escaped backslash, or a run of whole characters: no surrogate stands alone.
+_ESCAPES = re.compile(
+    r"\\\\|((?:\\u(?![dD][89a-fA-F])[0-9a-fA-F]{4}"
+    r"|\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2})+)"
+)
 
 
 @dataclass(slots=True)
@@ -94,6 +102,11 @@ class Opaque:
     closes: str | None = None
     """The id of the call that it answers."""
 
+    @property
+    def thinks(self) -> bool:
+        """Whether it is thinking in the form of some other provider or framework."""
+        return self.native["type"] in THINKING_TYPES
+
 
 Block = Text | Media | Thinking | Compaction | Call | Result | Opaque
 
@@ -136,13 +149,23 @@ def _text(block: Block) -> str:
         case Text():
             return block.text
         case Call():
-            return f"{block.name} {block.arguments_text}"
+            return f"{block.name} {_unescaped(block.arguments_text)}"
         case Result():
-            return text_of(block.content)
-        case Opaque():
+            return _unescaped(text_of(block.content))
+        case Opaque() if not block.thinks:
             return "\n".join(_prose(block.native))
     # Thinking and compaction restate other messages, and must not outlive them in an index.
     return ""
+
+
+def _unescaped(text: str) -> str:
+    """JSON is often written with all but ASCII escaped, and no query would match that."""
+    if not text.startswith(("{", "[", '"')) or "\\u" not in text:
+        return text
+    return _ESCAPES.sub(
+        lambda found: from_json(f'"{found[1]}"', cache_strings=False) if found[1] else found[0],
+        text,
+    )
 
 
 def _prose(value: Any, *, wanted: bool = False) -> Iterator[str]:
@@ -167,7 +190,7 @@ def count_tokens(block: Block) -> int:
             sealed_tokens = len(block.sealed) // _SEALED_CHARACTERS_PER_TOKEN
             return max(estimate_text(block.text), sealed_tokens)
         case Call():
-            return _CALL_TOKENS + estimate_text(_text(block))
+            return _CALL_TOKENS + estimate_text(f"{block.name} {block.arguments_text}")
         case Result():
             return _RESULT_TOKENS + sum(map(count_tokens, block.content))
         case Opaque():

@@ -46,6 +46,9 @@ def _carry(
         case Thinking() | Compaction() if foreign:
             losses.append(block)
             return None
+        case Opaque() if block.thinks:
+            losses.append(block)
+            return None
         case Result() if foreign or target == "openai":
             inner = (_carry(each, "tool", target, foreign, losses) for each in block.content)
             return Result(block.call_id, [each for each in inner if each], block.is_error)

@@ -1,10 +1,13 @@
+import json
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from memsvc.chat.editing import cut_text
-from memsvc.chat.formats import read_message
+from memsvc.chat.formats import read_message, write_messages
 from memsvc.chat.tokens import estimate_text
+from memsvc.chat.translation import translate
 from memsvc.errors import InvalidInput
 
 CALL = {"id": "c1", "type": "function", "function": {"name": "find", "arguments": '{"q":"椅子"}'}}
@@ -130,6 +133,26 @@ def test_a_malformed_message_is_refused_by_field(format, body, field):
     with pytest.raises(InvalidInput) as refusal:
         read_message(format, body)
     assert refusal.value.field == field
+
+
+@pytest.mark.parametrize("format", ["anthropic", "openai"])
+def test_thinking_in_a_frameworks_own_form_is_neither_searched_nor_sent(format):
+    message = read_message(
+        format, blocks("assistant", {"type": "reasoning", "text": "secret"}, text("Hi"))
+    )
+    assert message.text == "Hi" and len(translate(message, format)[0].blocks) == 1
+
+
+def test_escaped_json_is_searched_as_it_reads_and_sent_as_it_was():
+    escaped = json.dumps({"name": "山田😀", "path": "C:\\u0041", "half": "\ud83d"})
+    call = CALL | {"function": {"name": "find", "arguments": escaped}}
+    for body in (
+        {"role": "assistant", "content": None, "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "c1", "content": escaped},
+    ):
+        message = read_message("openai", body)
+        assert message.text.endswith(r'{"name": "山田😀", "path": "C:\\u0041", "half": "\ud83d"}')
+        assert write_messages("openai", [message]) == [body]
 
 
 def test_encoded_data_is_not_counted_as_text():
