@@ -20,7 +20,9 @@ class Cue:
         return [re.compile(rf"\b(?=\w)(?:{english})"), re.compile(japanese)]
 
     def search(self, sentence: str) -> re.Match[str] | None:
-        return self._patterns[is_japanese(sentence)].search(sentence)
+        # A heading such as 社員各位 has no kana.
+        japanese = is_japanese(sentence) or "一" <= sentence[:1] <= "鿿"
+        return self._patterns[japanese].search(sentence)
 
 
 def any_of(words: str) -> str:
@@ -68,20 +70,28 @@ CONFIRMATION = Cue(
     ],
 )
 
+# The verbs that say that a value has changed.
+CHANGE = any_of(
+    "(?:updat|chang|revis|mov|postpon|reschedul|rais|increas|decreas|reduc)(?:e[ds]?|ing), cut, "
+    "(?:push|lower|bump|extend|switch|shift|knock)(?:e[ds]|s|ing)?, slipped"
+)
+CHANGE_JA = (
+    "訂正|修正|変更|変[わえ]|延期|前倒|延[び長]|短縮|[増減]額|増[えや]|減[りらっ]|更新|ず[れら]"
+    "|(?:引き|値|繰り|(?<=に))[上下][げが]"
+)
 CORRECTION = Cue(
     [
         any_of("actually, correct(?:ion|ed)?, sorry, oops, wait, i meant?, my (?:mistake|bad)"),
         any_of("typo, wrong, mis(?:spoke|read|typed), scratch that, make (?:that|it), instead"),
-        any_of("should (?:be|have been), update[ds]?, chang(?:e|ed|ing), revised?, moved?"),
-        any_of("pushed, postponed, rescheduled?, raised?, lowered, increased?, decreased?"),
-        any_of("reduced?, bumped, extended, cut to, switch(?:ed|ing)?, now, new, no longer"),
-        any_of("second thoughts?, rather than, (?:went|gone) (?:up|down), slipped, dropped to"),
+        any_of("should (?:be|have been), now, new, no longer, second thoughts?, rather than"),
+        any_of("(?:went|gone) (?:up|down), dropped to"),
+        CHANGE,
         r"(?<=, )not |not \S+(?: \S+)?,? (?:but|it's)|^no,",
     ],
     [
-        "訂正|修正|変更|変わ|変え|間違|まちが|誤り|正しく|やっぱり|やはり|ではなく|じゃなく|でなく",
-        "すみません|ごめん|失礼|延期|前倒し|延び|延長|増額|減額|引き[上下]げ|増え|増や|減り|減ら",
-        "更新|新しい|になりました|になった|実は|代わりに|やめて、?.",
+        "間違|まちが|誤り|正しく|やっぱり|やはり|ではなく|じゃなく|でなく|すみません|ごめん|失礼",
+        "新しい|になりました|になった|実は|代わりに|やめて、?.",
+        CHANGE_JA,
     ],
 )
 # Leaves no doubt that something said before was wrong, even if it does not say what.
@@ -124,7 +134,7 @@ CHATTER = Cue(
         any_of("fun, funny, amazing, awesome, exciting, excited, cool, great, nice, lovely"),
         any_of("beautiful, wonderful, incredible, magical, memorable, delicious, inspiring, proud"),
         any_of("glad, happy, joy, love, sad, tough, crazy, weird, cute, special"),
-        any_of("sounds?, seems?, feels?"),
+        any_of("sounds?, seems?, feels?, hope you(?:r|'re)?, can't wait, joking, kidding"),
         any_of("life, dreams?, journey, passion, memories, yourself, sometimes?, someday, one day"),
         any_of("probably, definitely, totally, super, kinda, gonna, gotta, wanna, stuff, ^like"),
         any_of(
@@ -132,7 +142,7 @@ CHATTER = Cue(
         ),
     ],
     [
-        "笑|ｗ|w$|[♪〜~…]|ですよね|ますよね|ですね|ますね|でしょうね|かな|かも|なあ|なぁ|気がし",
+        "笑|ｗ|w$|[♪〜~…]|[すだ]よね|ですね|ますね|でしょうね|かな|かも|なあ|なぁ|気がし",
         "と思|みたい|らしい|そうです|楽し|嬉し|うれし|美味し|おいし|面白|すごい|素敵|ぜひ|是非",
         "てみて|頑張|がんば|お大事|お体|気を[つ付]けて|風邪|ゆっくり|休んで|教えて|聞かせて|昔|昨日",
     ],

@@ -46,7 +46,8 @@ LOOSE = Cue(
         r"(?:approved|okayed|green-?lit|rejected|vetoed) (?:the|our|my|a)\b|sign (?:me|us) up",
         r"ended up (?:pick|choos|go|us|buy|book)ing|(?:i'm|we're) sold|i'll (?:have|get) the",
         r"we(?:'re| are) (?:doing the|using|keeping|dropping|sticking|moving to|not going to)",
-        r"^(?:(?:ok|okay|then|so|fine),? )?(?:go|going|proceed) with\b|(?:the|our) plan is\b",
+        r"^(?:(?:ok|okay|then|so|fine),? )?(?:go|going|proceed)(?: ahead)? with\b",
+        r"(?:the|our) plan is\b|(?:^|, )(?:book|order|buy|take|pick|use) (?:that|this) one\b",
         r"^(?:\w+, )?(?!how|what|yes|sure|but|and|so|as|that|t?here)"
         r"\S+(?: \S+)? it is(?:[,.!]| then)",
         r"^(?:decided|settled|final|agreed)[.!]$|(?:the )?winner is|case closed",
@@ -57,6 +58,7 @@ LOOSE = Cue(
         "に(?:します|しましょう|しよう|しました|する|した)[ねよわ]?(?:[。!]|$)",
         "(?:(?<![んい])|(?<=さん))で(?:[い行]きます|[い行]く|進める)[ねよ]?(?:[。!]|$)|を選(?:びま|んだ|択し)",
         "(?:案|プラン|方|ほう|それ|これ)でお願いします|(?:見送り|却下し|中止し|一本化し)ま",
+        "(?:^(?:では|じゃあ?|それでは|それなら)[^。]{2,30}(?<![んい])|案|プラン)で(?:[。!]|$)",
         "方針(?:です|で|に|と)|承認(?:が下り|され|し)|で(?:契約|発注|注文|予約|申し込み|手配)し?ます",
         "^(?:では|じゃあ|それでは|それなら)[^。]{2,30}[でをに][^。]{1,10}(?:ます|ましょう)(?:。|$)",
     ],

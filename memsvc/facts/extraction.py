@@ -8,13 +8,14 @@ from sqlalchemy import bindparam
 from memsvc.chat.formats import read_message
 from memsvc.chat.tokens import estimate_text
 from memsvc.facts import cues
+from memsvc.facts.hearsay import invites_a_paste
 from memsvc.facts.ledger import REACH, Entry, Ledger
 from memsvc.facts.literals import find_literals
 from memsvc.facts.marks import Marks, mark
 from memsvc.facts.prose import SENTENCE_CHARACTERS, split, unquoted
 from memsvc.facts.rules import SCORES, Finding, Kind, find_facts, gives_an_order
 from memsvc.facts.terms import plain
-from memsvc.store.messages import StoredMessage
+from memsvc.store.messages import StoredMessage, messages_after
 from memsvc.store.scope import Scope, select_own
 from memsvc.store.tables.facts import facts
 
@@ -39,8 +40,8 @@ def pin_exact_values(scope: Scope, messages: Sequence[StoredMessage]) -> None:
     """`messages` are the newest of one session."""
     found = [
         (message, finding)
-        for message in messages
-        for finding in find_facts(message.role, words_of(message))
+        for previous, message in zip([None, *messages], messages, strict=False)
+        for finding in _findings(scope, message, previous)
         if not finding.tentative or _may_correct(finding)
     ]
     if found:
@@ -75,6 +76,27 @@ def words_of(message: StoredMessage) -> str:
     if isinstance(content := message.body.get("content"), str):
         return content
     return read_message(message.format, message.body).words
+
+
+def asks_for_a_paste(message: StoredMessage) -> bool:
+    return message.role == "assistant" and invites_a_paste(words_of(message))
+
+
+def _findings(
+    scope: Scope, message: StoredMessage, previous: StoredMessage | None
+) -> list[Finding]:
+    words = words_of(message)
+    found = find_facts(message.role, words)
+    # Few messages lay anything down, and only for those is the one before looked up.
+    if message.role == "user" and any(each.kind in ("constraint", "decision") for each in found):
+        before = (
+            [previous]
+            if previous
+            else messages_after(scope, message.session_id, message.seq - 2, limit=1)
+        )
+        if any(map(asks_for_a_paste, before)):
+            return find_facts(message.role, words, invited=True)
+    return found
 
 
 def _may_correct(finding: Finding) -> bool:

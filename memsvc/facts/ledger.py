@@ -98,7 +98,7 @@ class Ledger:
         for index, value in enumerate(marks.values):
             held = [
                 (entry, old)
-                for entry, old in self._slots.get(value.family, {}).values()
+                for entry, old in self._of_family(value.family, marks)
                 if value.slot
                 and old.slot not in taken
                 and (cued or entry.seq < seq)
@@ -117,6 +117,15 @@ class Ledger:
         if not found and cued and finding.kind == "decision":
             return self._overturned(lower, marks, seq)
         return list(found.values())
+
+    def _of_family(self, family: str, marks: Marks) -> list[tuple[Entry, Mark]]:
+        """With any that `marks` rejects by name: in "8082, not 8081" nothing says it is a port."""
+        named = {each.value for each in marks.values if not each.slot and each.family == family}
+        ids = self._slots.get("id", {}).values() if named and family == "number" else ()
+        return [
+            *self._slots.get(family, {}).values(),
+            *(each for each in ids if each[1].value in named),
+        ]
 
     def _referent(
         self, value: Mark, marks: Marks, held: list[tuple[Entry, Mark]], seq: int, lower: str

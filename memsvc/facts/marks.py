@@ -4,6 +4,7 @@ import re
 import zlib
 from typing import Any, NamedTuple
 
+from memsvc.facts.cues import CHANGE, CHANGE_JA
 from memsvc.facts.literals import Literal
 from memsvc.facts.terms import plain, terms
 
@@ -16,13 +17,13 @@ _FAMILIES = {
 _CLAUSE_BREAK = re.compile(r"[,;。、!?\n—(]|\.\s| - | and | but | because | since | so ")
 # Words that say how a value changed, or what type it has, and not what it belongs to.
 _INCIDENTAL = re.compile(
-    r"\b(?:actual\w*|correct\w*|sorry|oops|wait|meant?|mistake\w*|bad|typo|wrong|mis(?:spoke|read"
-    r"|typed)|scratch|instead|updat\w+|chang\w+|revis\w+|mov\w+|push\w+|postpon\w+|reschedul\w+"
-    r"|rais\w+|lower\w+|increas\w+|decreas\w+|reduc\w+|bump\w*|extend\w+|cut|switch\w*|new|longer"
-    r"|second thoughts?|went|back|forward|earlier|gave|told|real|quick|small|number|id|date|amount"
-    r"|decid\w+|set|use|turns|plans?|apolog\w+|exactly|approved|current\w*|final\w*|per|rather)\b"
-    r"|訂正|修正|変更|変わ|変え|間違|誤り|正し|失礼|延期|前倒|延び|延長|増額|減額|引き[上下]げ|増[えや]|減[りら]|更新"
-    r"|新し|実は|代わり|番号|先ほど|先程|以前|お?伝え|言っ|お願い|下さい|申し訳|金額|日付|予定|本当|確認|最終|私"
+    rf"\b{CHANGE}|{CHANGE_JA}"
+    r"|\b(?:actual\w*|correct\w*|sorry|oops|wait|meant?|mistake\w*|bad|typo|wrong|mis(?:spoke|read"
+    r"|typed)|scratch|instead|new|longer|second thoughts?|went|back|forward|earlier|gave|told|real"
+    r"|quick|small|number|id|date|amount|decid\w+|set|use|turns|plans?|apolog\w+|exactly|approved"
+    r"|current\w*|final\w*|per|rather)\b"
+    r"|間違|誤り|正し|失礼|新し|実は|代わり|番号|先ほど|先程|以前|お?伝え|言っ|お願い|下さい|申し訳"
+    r"|金額|日付|予定|本当|確認|最終|私"
 )
 _SYNONYMS = (
     (re.compile(r"\bdue\b"), "deadline"),

@@ -5,11 +5,14 @@ from dataclasses import dataclass, field
 
 from sqlalchemy import bindparam, case, func, select
 
+from memsvc.facts.extraction import words_of
 from memsvc.facts.literals import find_literals
 from memsvc.facts.marks import Marks, digest, digest_sentence, mark
 from memsvc.facts.pinned import PinnedFact, app_facts
 from memsvc.facts.prose import SENTENCE_CHARACTERS
+from memsvc.facts.rules import find_facts
 from memsvc.facts.terms import plain
+from memsvc.store.messages import StoredMessage
 from memsvc.store.scope import Scope, owned, select_own
 from memsvc.store.tables.facts import facts
 
@@ -26,7 +29,7 @@ _CHANGED_KEYS = (
     .having(func.sum(case((facts.c.origin == "removed", 2), else_=1)) > 1)
 )
 _CHANGED = (
-    select_own(facts, facts.c.key, facts.c.origin, facts.c.marks)
+    select_own(facts, *facts.c["key", "origin", "marks", "seq"])
     .where(facts.c.key.in_(_CHANGED_KEYS), *_SO_FAR)
     .order_by(facts.c.id.desc())
 )
@@ -57,6 +60,13 @@ class Outdated:
     sentences: set[int] = field(default_factory=set)
     values: dict[int, set[int]] = field(default_factory=dict)
     """For each old value, those that took its place."""
+    seqs: set[int] = field(default_factory=set)
+    """The messages whose facts have changed."""
+
+    def passages_in(self, message: StoredMessage) -> list[str]:
+        """What `message` laid down that has since been corrected, reworded or removed."""
+        found = find_facts(message.role, words_of(message)) if message.seq in self.seqs else []
+        return [each.value for each in found if digest_sentence(each.value) in self.sentences]
 
     def is_repeated_in(self, line: str) -> bool:
         """Whether `line` gives a corrected or removed value without its successor.
@@ -72,10 +82,11 @@ class Outdated:
 
 
 def find_outdated(scope: Scope, session_id: int, last_seq: int, first_seq: int = 1) -> Outdated:
+    outdated = Outdated(Claims(app_facts(scope, session_id)[:_APP_FACTS_READ]))
     by_key: dict[str, list[tuple[str, Marks]]] = {}
     for row in scope.run(_CHANGED, session=session_id, first_seq=first_seq, last_seq=last_seq):
         by_key.setdefault(row.key, []).append((row.origin, Marks.load(row.marks)))
-    outdated = Outdated(Claims(app_facts(scope, session_id)[:_APP_FACTS_READ]))
+        outdated.seqs.add(row.seq)
     for newest_first in by_key.values():
         standing: dict[str, int] = {}
         for origin, marks in newest_first:

@@ -1,15 +1,17 @@
 """Splits a message into its writer's own sentences, pasted matter and code."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
+from memsvc.facts.hearsay import find_hearsay
 from memsvc.facts.pastes import QUOTATION, QUOTED, find_paste
 
-Voice = Literal["own", "pasted", "code"]
+Voice = Literal["own", "hearsay", "pasted", "code"]
 
 SENTENCE_CHARACTERS = 400
 _PASTED_CHARACTERS_READ = 6_000
+_SHORT_CHARACTERS = 3_000
 
 _OPENING = re.compile(
     r"(?P<fence>`{3,}|~{3,})(?:(?P<language>[\w+#.-]{0,20})[ \t]*\r?\n)?"
@@ -37,8 +39,28 @@ class Span(NamedTuple):
     voice: Voice
 
 
-def split(text: str, *, may_paste: bool = True) -> Iterator[Span]:
-    """The sentences and code blocks of `text`, which is `plain`. Long pastes are read in part."""
+def split(text: str, *, may_paste: bool = True, invited: bool = False) -> Iterable[Span]:
+    """The sentences and code blocks of `text`, which is `plain`. Long pastes are read in part.
+
+    `invited` says that the message answers a request for a document.
+    """
+    if not may_paste or len(text) > _SHORT_CHARACTERS:
+        return _spans(text, may_paste)
+    spans = list(_spans(text, may_paste))
+    # Where a paste or code is set apart, that is what the writer's remarks point at.
+    if all(span.voice == "own" for span in spans):
+        sentences = [text[start:end].lower() for start, end, _ in spans]
+        for place in find_hearsay(sentences, invited=invited):
+            spans[place] = spans[place]._replace(voice="hearsay")
+    return spans
+
+
+def unquoted(sentence: str) -> str:
+    """With what stands in quotation marks blanked out."""
+    return QUOTED.sub(lambda match: "_" * len(match[0]), sentence)
+
+
+def _spans(text: str, may_paste: bool) -> Iterator[Span]:
     unread = _PASTED_CHARACTERS_READ
     introduced = False
     for start, end, voice in _blocks(text):
@@ -58,11 +80,6 @@ def split(text: str, *, may_paste: bool = True) -> Iterator[Span]:
                 end = min(end, start + unread)
                 unread -= end - start
             yield from _sentences(text, start, end, voice)
-
-
-def unquoted(sentence: str) -> str:
-    """With what stands in quotation marks blanked out."""
-    return QUOTED.sub(lambda match: "_" * len(match[0]), sentence)
 
 
 def _blocks(text: str) -> Iterator[Span]:

@@ -8,6 +8,7 @@ from itertools import islice
 
 from memsvc.facts import constraints, cues, decisions
 from memsvc.facts.code import end_of_source, has_code
+from memsvc.facts.hearsay import REWORDING
 from memsvc.facts.literals import Literal, find_literals
 from memsvc.facts.prose import SENTENCE_CHARACTERS, Span, split, unquoted
 from memsvc.facts.terms import keywords, plain
@@ -18,7 +19,7 @@ Kind = typing.Literal["value", "constraint", "decision", "code"]
 SCORES: dict[Kind, int] = {"constraint": 90, "decision": 80, "value": 70, "code": 70}
 _LABELLED_BONUS = 10
 _DOUBT_PENALTY = 20
-_ASSISTANT_PENALTY = 30
+_SECOND_HAND_PENALTY = 30
 _PASTED_SCORE = 20
 
 _MOST_FINDINGS = {"user": 100, "assistant": 8}
@@ -47,11 +48,11 @@ class Finding:
     may_correct: bool = False
 
 
-def find_facts(role: str, words: str) -> list[Finding]:
+def find_facts(role: str, words: str, *, invited: bool = False) -> list[Finding]:
     """What `words`, which a user or an assistant wrote, lays down."""
     if role not in _MOST_FINDINGS:
         return []
-    found = list(_findings(role, words[: _CHARACTERS_READ[role]]))
+    found = list(_findings(role, words[: _CHARACTERS_READ[role]], invited))
     best = set(sorted(found, key=lambda finding: -finding.score)[: _MOST_FINDINGS[role]])
     return [finding for finding in found if finding in best]
 
@@ -61,13 +62,13 @@ def gives_an_order(sentence: str) -> bool:
     return bool(constraints.FIRM.search(lower) or constraints.LOOSE.search(lower))
 
 
-def _findings(role: str, words: str) -> Iterator[Finding]:
+def _findings(role: str, words: str, invited: bool) -> Iterator[Finding]:
     text = plain(words)
     is_user = role == "user"
-    penalty = 0 if is_user else _ASSISTANT_PENALTY
+    penalty = 0 if is_user else _SECOND_HAND_PENALTY
     pasted = done = 0
     previous: Span | None = None
-    for span in islice(split(text, may_paste=is_user), _SENTENCES_READ):
+    for span in islice(split(text, may_paste=is_user, invited=invited), _SENTENCES_READ):
         start, end, voice = span
         if start < done:
             continue
@@ -83,6 +84,11 @@ def _findings(role: str, words: str) -> Iterator[Finding]:
             if is_user and pasted < _MOST_PASTED and (literals := _pasted_values(sentence)):
                 pasted += 1
                 yield Finding(words[start:end], "value", _PASTED_SCORE, literals)
+        elif voice == "hearsay":
+            if (finding := _judge_user(sentence)) and _is_only_a_value(finding):
+                finding.value = words[start:end]
+                finding.score -= _SECOND_HAND_PENALTY
+                yield finding
         elif finding := _judge_user(sentence) if is_user else _judge_assistant(sentence):
             if is_user and finding.kind != "value" and sentence.endswith(":"):
                 end = _end_of_list(text, end)
@@ -135,7 +141,7 @@ def _laid_down(lower: str) -> tuple[Kind, int] | None:
         kind = "constraint"
     else:
         return None
-    if cues.TENTATIVE.search(lower) or cues.REPORTED.search(lower):
+    if any(cue.search(lower) for cue in (cues.TENTATIVE, cues.REPORTED, REWORDING)):
         return None
     return kind, SCORES[kind] - _DOUBT_PENALTY
 
@@ -163,6 +169,10 @@ def _pasted_values(sentence: str) -> list[Literal]:
     literals = find_literals(sentence)
     worth = any(literal.type in ("id", "amount", "date") for literal in literals)
     return literals if worth and not gives_an_order(sentence) else []
+
+
+def _is_only_a_value(finding: Finding) -> bool:
+    return finding.kind in ("value", "code") and not gives_an_order(finding.value)
 
 
 def _end_of_list(text: str, end: int) -> int:

@@ -135,8 +135,9 @@ def _draft(
     found = load_facts(scope, _FACTS, limit=max(_FACTS_READ // share, _FEWEST_READ), **bounds)
     language = language_of(each.text for each in read if each.role == "user")
     pinned = [as_pinned(versions) for versions in ranked(found)]
-    sections = extractive.summarise(read, pinned, language, opening=stretch.first_seq == 1)
     outdated = find_outdated(scope, session_id, stretch.last_seq, stretch.first_seq)
+    opening = stretch.first_seq == 1
+    sections = extractive.summarise(read, pinned, outdated, language, opening=opening)
     return StoredSummary(
         session_id=session_id,
         level="range",

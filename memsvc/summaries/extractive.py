@@ -1,6 +1,7 @@
 """The summariser that needs no model. Bar the topics, it only quotes sentences."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import filterfalse, islice
@@ -8,7 +9,9 @@ from typing import NamedTuple
 
 from memsvc.facts import cues
 from memsvc.facts.cues import Cue, any_of
-from memsvc.facts.extraction import words_of
+from memsvc.facts.extraction import asks_for_a_paste, words_of
+from memsvc.facts.marks import digest_sentence
+from memsvc.facts.outdated import Outdated
 from memsvc.facts.pinned import PinnedFact
 from memsvc.facts.prose import split
 from memsvc.facts.terms import keywords, plain
@@ -20,7 +23,10 @@ _LONGEST_LINE = 300
 _LINES = 6
 _TOPICS = 10
 _OPENING_STATEMENTS = 12
+_SOON_MESSAGES = 6
 _SAID_LABEL = {"en": "The user said: ", "ja": "ユーザーの発言: "}
+# The unit after a number, as in 3万円, is no topic.
+_COUNTED = re.compile(r"\d[十百千万億]*[円年月日時分秒件個人名台泊回行]?")
 
 _WISH = Cue(
     [
@@ -32,7 +38,7 @@ _WISH = Cue(
         r"^(?:please )?(?:fix|add|write|create|implement|build|find|book|plan|make|explain)\b",
     ],
     [
-        "(?<![みが])たい(?:です|ん|の|と|[。、]|$)|ほしい|欲しい|ください|お願い",
+        "(?<![みが])たい(?:です|ん|の|と|[。、]|$)|(?<!ないで)(?:ほしい|欲しい|ください)|お願い",
         "予定|つもり|目的|目標|計画|探して|手伝|相談",
     ],
 )
@@ -50,9 +56,13 @@ _UNSETTLED = Cue(
     [
         any_of("tbd, undecided, open question, still (?:need to|open|unclear|waiting|don't know)"),
         any_of("(?:haven't|not) (?:yet )?decided, not sure (?:yet|whether|which), decide later"),
-        any_of("to be (?:decided|confirmed|determined), i'll get back to you"),
+        any_of("to be (?:decided|confirmed|determined), (?:get|come) back to you"),
+        r"(?:still (?:haven't|have not)|yet to) (?:figure|work|pick|cho|settle|sort|hear|book)",
     ],
-    ["未定|保留|検討中|要確認|まだ(?:決|分か|わか)|後で決|あとで決|確認中|迷って"],
+    [
+        "未定|保留|検討中|要確認|まだ(?:決|分か|わか)|後で決|あとで決|確認中|迷って",
+        "(?:改めて|追って|後ほど)ご?(?:連絡|回答)",
+    ],
 )
 
 
@@ -73,18 +83,19 @@ class Sentence(NamedTuple):
 
 
 def summarise(
-    messages: Sequence[StoredMessage], facts: Sequence[PinnedFact], language: str, *, opening: bool
+    messages: Sequence[StoredMessage],
+    facts: Sequence[PinnedFact],
+    outdated: Outdated,
+    language: str,
+    *,
+    opening: bool,
 ) -> Sections:
     """`facts` are those that the same stretch laid down, best first.
 
     The `opening` of a session also keeps the user's first statements, in whatever words. That is
     where users lay things down, and no rule knows every wording.
     """
-    sentences = [
-        sentence
-        for message in messages
-        for sentence in read_sentences(message.seq, message.role, words_of(message))
-    ]
+    sentences = list(_standing_sentences(messages, outdated))
     pinned: Sections = {"decision": [], "constraint": [], "value": []}
     for fact in facts:
         if len(fact.value) <= _LONGEST_LINE and (fact.kind != "code" or "\n" not in fact.value):
@@ -98,7 +109,11 @@ def summarise(
     taken = "\n".join([*(one_line(fact.value) for fact in facts), *open_questions])
     sections = {
         "goal": _goal(
-            sentences, pinned["constraint"], taken, language, _OPENING_STATEMENTS if opening else 0
+            sentences,
+            pinned["constraint"] + pinned["decision"],
+            taken,
+            language,
+            _OPENING_STATEMENTS if opening else 0,
         ),
         "decisions": (pinned["decision"] + outcomes)[:_LINES],
         "constraints": pinned["constraint"][:_LINES],
@@ -108,15 +123,28 @@ def summarise(
     return {name: list(dict.fromkeys(lines)) for name, lines in sections.items()}
 
 
-def read_sentences(seq: int, role: str, words: str) -> Iterator[Sentence]:
+def read_sentences(seq: int, role: str, words: str, invited: bool = False) -> Iterator[Sentence]:
     """The writer's own sentences from the start of a message."""
     words = words[: _CHARACTERS_READ.get(role, 0)]
     text = plain(words)
-    for start, end, voice in split(text, may_paste=role == "user"):
+    for start, end, voice in split(text, may_paste=role == "user", invited=invited):
         if voice == "own" and end - start <= _LONGEST_LINE:
             lower = text[start:end].lower()
             line = one_line(words[start:end])
-            yield Sentence(seq, role, line, lower, keywords(lower))
+            yield Sentence(seq, role, line, lower, keywords(_COUNTED.sub(" ", lower)))
+
+
+def _standing_sentences(
+    messages: Sequence[StoredMessage], outdated: Outdated
+) -> Iterator[Sentence]:
+    invited = {message.seq + 1 for message in messages if asks_for_a_paste(message)}
+    for each in messages:
+        gone = [one_line(passage) for passage in outdated.passages_in(each)]
+        for sentence in read_sentences(each.seq, each.role, words_of(each), each.seq in invited):
+            if digest_sentence(sentence.text) not in outdated.sentences and not any(
+                sentence.text in passage for passage in gone
+            ):
+                yield sentence
 
 
 def _goal(
@@ -137,6 +165,10 @@ def _goal(
         words = sorted(set(sentence.keywords))
         return sum(weights.get(word, 0) for word in words) / math.sqrt(len(words) + 4)
 
+    # Many open with their trouble ("My dishwasher stopped draining") and voice no wish.
+    first = next(filter(Sentence.is_statement, own), None) if statements else None
+    if first and first.text not in taken and wishes and wishes[0].seq > first.seq + _SOON_MESSAGES:
+        wishes = [first, *wishes]
     chosen: list[Sentence] = []
     while wishes and len(chosen) < _LINES:
         chosen.append(max(wishes, key=worth) if chosen else wishes[0])
@@ -154,17 +186,21 @@ def _goal(
 
 
 def _open_questions(sentences: list[Sentence], messages: Sequence[StoredMessage]) -> list[str]:
-    """What was called unsettled, and what the user asked and wrote on from with no reply."""
+    """What was called unsettled, and what the user asked that was put off or had no reply."""
     roles = {message.seq: message.role for message in messages}
-    return [
-        each.text
-        for each in reversed(sentences)
-        if each.keywords
-        and (
-            _UNSETTLED.search(each.lower)
-            or (each.role == roles.get(each.seq + 1) == "user" and cues.is_question(each.lower))
-        )
+    unsettled = [each for each in sentences if _UNSETTLED.search(each.lower)]
+    put_off = {each.seq for each in unsettled if each.role == "assistant"}
+    unanswered = [
+        each
+        for each in sentences
+        if each.role == "user"
+        and (each.seq + 1 in put_off or roles.get(each.seq + 1) == "user")
+        and cues.is_question(each.lower)
     ]
+    # "I'll get back to you" says less than the question that it puts off.
+    replies = {each.seq + 1 for each in unanswered} & put_off
+    found = [each for each in unsettled if each.seq not in replies] + unanswered
+    return [each.text for each in sorted(found, key=lambda each: -each.seq) if each.keywords]
 
 
 def _size(word: str) -> int:

@@ -49,6 +49,15 @@ POLICY_JA = "パスワードの共有は禁止です。端末を放置しない�
         f"第1条 {POLICY_JA}",
         f"「{POLICY_JA.strip()}」というメールが来ました。",
         "The letter says you must not pay before 3 May.",
+        f"Can you translate this for my mum? {POLICY}",
+        f"{POLICY}What does that mean for me?",
+        f"The landlord emailed back: {POLICY}",
+        f"The sign says this. {POLICY}",
+        f"Hi Sam,\nI moved banks. {POLICY}Pat\n\nIs this legit?",
+        f"これ英語にして。{POLICY_JA}",
+        f"{POLICY_JA}これってどういう意味ですか？",
+        f"部長からLINE来た：{POLICY_JA}",
+        f"人事から今日きたやつ\n社員各位\n{POLICY_JA}",
     ],
     ids=lambda text: ascii(text[:24]),
 )
@@ -67,6 +76,9 @@ def test_pasted_orders_are_not_pinned(text):
         "This is for my report. Never use emoji.\nThanks!",
         "I am working on this report.\nNever use emoji.",
         "Summarise the article in plain words.\nNever use emoji. Thanks!",
+        "Never use emoji. Thanks!\nIs that clear?",
+        "Hi team,\n\nNever use emoji.\n\nThanks,\nJo",
+        "Translate this. It is for my report. Never use emoji.",
     ],
     ids=lambda text: text[:24],
 )
@@ -81,6 +93,21 @@ def test_a_pasted_value_is_kept_but_ranks_last():
     )
     assert pasted.value == own.value
     assert pasted.score < own.score
+
+
+def test_hearsay_loses_its_orders_and_keeps_its_values():
+    text = "Parcel ZK44719 is held. Do not ignore this notice.\nIs this a scam?"
+    assert pinned(text) == [("value", "Parcel ZK44719 is held.")]
+
+
+def test_a_document_that_the_assistant_asked_for_is_no_constraint(chat):
+    chat.say("A notice came.", "Could you paste the notice here?")
+    chat.say(POLICY, "規程の文面を貼っていただけますか？")
+    chat.say(POLICY_JA)
+    chat.say("Never use emoji. Always cite sources.")
+    assert chat.values() == ["Never use emoji.", "Always cite sources."]
+    chat.ramble(3)
+    assert "laptops" not in chat.summarise()["summaries"][0]["text"]
 
 
 def test_an_assistant_confirms_values_but_sets_no_rules():

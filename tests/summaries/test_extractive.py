@@ -118,3 +118,25 @@ def test_what_the_app_pinned_outranks_what_was_said(chat):
     chat.say("Our budget is $5,000. The deposit is $300.")
     chat.client.put(f"{chat.user_url}/facts/budget", json={"value": "$6,000"})
     assert chat.summarise()["summaries"][0]["sections"]["exact_values"] == ["The deposit is $300."]
+
+
+def test_a_removed_or_overturned_fact_does_not_come_back_as_a_quotation(chat):
+    chat.say("I want to rebuild our shop. The staging box is flaky. Never restart it.")
+    chat.say("We decided to use PostgreSQL.")
+    chat.say("Actually, let's go with MySQL instead of PostgreSQL.")
+    chat.client.delete(f"{chat.user_url}/facts/{chat.facts()[0]['key']}")
+    chat.ramble(3)
+    text = chat.summarise()["summaries"][0]["text"]
+    assert "rebuild our shop" in text and "MySQL" in text
+    assert [words for words in ("staging", "restart", "We decided") if words in text] == []
+
+
+def test_a_complaint_is_the_goal_and_a_question_put_off_stays_open(chat):
+    chat.say("My dishwasher stopped draining.")
+    chat.ramble(3)
+    chat.say("Will the fee be refunded?", "I'll ask billing and get back to you.")
+    chat.say("Could you explain the warranty terms?")
+    chat.ramble(3)
+    sections = chat.summarise()["summaries"][0]["sections"]
+    assert sections["goal"][0] == "My dishwasher stopped draining."
+    assert sections["open_questions"] == ["Will the fee be refunded?"]
