@@ -26,9 +26,12 @@ class Waiting(NamedTuple):
 
 
 _QUEUE = (chunks.c.encoder, chunks.c.user_id)
-_NEXT_QUEUE = (
+# With `>`, SQLite would step over every row of the queue before.
+_FIRST_QUEUE_FROM = (
     select(*_QUEUE)
-    .where(tuple_(*_QUEUE) > tuple_(*(bindparam(name, type_=BigInteger) for name in Queue._fields)))
+    .where(
+        tuple_(*_QUEUE) >= tuple_(*(bindparam(name, type_=BigInteger) for name in Queue._fields))
+    )
     .order_by(*_QUEUE)
     .limit(1)
 )
@@ -53,7 +56,6 @@ _OUTDATE = update_own(chunks).where(
         .correlate(None)
     )
 )
-_PAST_ALL_USERS = 2**63 - 1
 
 NEW = Queue(0, 0)
 """Comes before the queues of chunks that never had a vector."""
@@ -63,12 +65,14 @@ OUTDATED = Queue(1, 0)
 
 def queues_after(connection: Connection, encoder_id: int, after: Queue) -> Iterator[Queue]:
     """Hops through the index, so the cost does not depend on how long the queues are."""
-    while row := connection.execute(_NEXT_QUEUE, after._asdict()).first():
-        after = Queue(*row)
-        if after.encoder_id == encoder_id:
-            after = Queue(encoder_id, _PAST_ALL_USERS)
+    start = Queue(after.encoder_id, after.user_id + 1)
+    while row := connection.execute(_FIRST_QUEUE_FROM, start._asdict()).first():
+        found = Queue(*row)
+        if found.encoder_id == encoder_id:
+            start = Queue(encoder_id + 1, 0)
         else:
-            yield after
+            yield found
+            start = Queue(found.encoder_id, found.user_id + 1)
 
 
 def count_backlog(connection: Connection, encoder_id: int) -> int:

@@ -13,6 +13,7 @@ from memsvc.vectors.manifest import Kind
 
 # Raise it when the export changes, so that older ones are not used.
 _RECIPE = 3
+_RETRY_SECONDS = 30
 
 
 def find_export(model_dir: Path, kind: Kind, name: str, device: str) -> Path:
@@ -49,7 +50,14 @@ def _export(folder: Path, kind: Kind, name: str, device: str) -> None:
     child = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=2, env=child_environment())
     if child.returncode:
         shutil.rmtree(draft)
-        raise Unavailable(f"The model {name!r} could not be loaded; standard error says why.", 30)
+        raise Unavailable(
+            f"The model {name!r} could not be loaded; standard error says why.", _RETRY_SECONDS
+        )
+    # A power cut must not leave a folder that looks complete.
+    for path in draft.rglob("*"):
+        if path.is_file():
+            with path.open("rb") as file:
+                os.fsync(file.fileno())
     draft.rename(folder)
 
 

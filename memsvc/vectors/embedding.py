@@ -1,5 +1,6 @@
 """The job that gives each chunk its vector."""
 
+import time
 from collections.abc import Callable, Iterable
 from itertools import chain, islice, takewhile
 
@@ -26,6 +27,8 @@ _LEASE_SECONDS = 10
 # A step takes about a third of a second, whether the chunks are short or long.
 _STEP_CHUNKS = 16 * CORES
 _STEP_BYTES = 3_000 * CORES
+# A context stores its turn just before it embeds it as a query.
+_QUERY_LAG_SECONDS = 0.01
 
 
 class Embedding:
@@ -53,6 +56,10 @@ class Embedding:
 
     def _serve(self, start: Queue) -> bool:
         work = self._claim(start)
+        if not work:
+            return False
+        if sum(map(len, work.values())) < _STEP_CHUNKS:
+            time.sleep(_QUERY_LAG_SECONDS)
         results = iter(self._encode([(user, t) for user in work for t in work[user].values()]))
         for user_id, texts in work.items():
             by_chunk = {chunk: next(results) for chunk in texts}
@@ -60,7 +67,7 @@ class Embedding:
                 saved = save_vectors(scope, self._encoder.id, by_chunk)
             EMBEDDED.inc(saved)
             self._on_saved(scope)
-        return bool(work)
+        return True
 
     def _claim(self, start: Queue) -> dict[int, dict[int, str]]:
         """A step's worth of texts, by user and chunk, from the queues whose turn it is."""

@@ -1,9 +1,11 @@
-"""A new user turn is a query first and a stored message next. This saves embedding it twice."""
+"""A new user turn is both a query and a stored message. This saves embedding it twice."""
 
 import hashlib
 import threading
 import time
 from collections import OrderedDict
+from collections.abc import Callable
+from concurrent.futures import Future
 
 from memsvc.vectors.runtimes import Floats
 
@@ -16,20 +18,29 @@ class Handover:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._left: OrderedDict[tuple[int, bytes], tuple[float, Floats]] = OrderedDict()
+        self._left: OrderedDict[tuple[int, bytes], tuple[float, Future[Floats | None]]]
+        self._left = OrderedDict()
 
-    def leave(self, user_id: int, text: str, vector: Floats) -> None:
-        key = _key(user_id, text)
+    def leave(self, user_id: int, text: str, embed: Callable[[str], Floats]) -> Floats:
+        """`embed(text)`, announced before it starts so that the job does not race it."""
+        key, vector = _key(user_id, text), None
+        promise: Future[Floats | None] = Future()
         with self._lock:
             self._left.pop(key, None)
-            self._left[key] = time.monotonic(), vector
+            self._left[key] = time.monotonic(), promise
             if len(self._left) > _MOST_VECTORS:
                 self._left.popitem(last=False)
+        try:
+            vector = embed(text)
+            return vector
+        finally:
+            promise.set_result(vector)
 
     def take(self, user_id: int, text: str) -> Floats | None:
+        key = _key(user_id, text)
         with self._lock:
-            entry = self._left.pop(_key(user_id, text), None)
-        return entry[1] if entry else None
+            entry = self._left.pop(key, None)
+        return entry[1].result() if entry else None
 
     def expire(self) -> None:
         oldest = time.monotonic() - _KEEP_SECONDS

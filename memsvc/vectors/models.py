@@ -1,6 +1,8 @@
 """The encoder and the reranker. Each is loaded on first use, once in a process."""
 
+import math
 import threading
+import time
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -9,6 +11,7 @@ from typing import ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from memsvc.errors import Unavailable
 from memsvc.vectors.catalogue import find_export
 from memsvc.vectors.manifest import PIECES_FILE, SOURCE_FOLDER, Kind, Manifest
 from memsvc.vectors.runtimes import Floats, OnnxRuntime, Runtime, TorchRuntime
@@ -24,6 +27,7 @@ class _LazyModel:
         self._device = device
         self._lock = threading.RLock()
         self._export: tuple[Path, Manifest] | None = None
+        self._retry_at = 0.0
         self._runtime: Runtime | None = None
         self._loaded_vocabulary: Vocabulary | None = None
 
@@ -61,9 +65,20 @@ class _LazyModel:
 
     def _find(self) -> tuple[Path, Manifest]:
         if self._export is None:
-            folder = find_export(self._model_dir, self.kind, self.name, self._device)
-            self._export = folder, Manifest.read(folder)
+            with self._lock:
+                self._export = self._export or self._prepare()
         return self._export
+
+    def _prepare(self) -> tuple[Path, Manifest]:
+        # Each try takes a process and many seconds, so requests must not queue up for one each.
+        if (seconds := self._retry_at - time.monotonic()) > 0:
+            raise Unavailable(f"The model {self.name!r} could not be loaded.", math.ceil(seconds))
+        try:
+            folder = find_export(self._model_dir, self.kind, self.name, self._device)
+        except Unavailable as error:
+            self._retry_at = time.monotonic() + error.retry_after_seconds
+            raise
+        return folder, Manifest.read(folder)
 
 
 class Encoder(_LazyModel):

@@ -19,7 +19,9 @@ Floats = NDArray[np.float32]
 
 MAX_TOKENS = 512
 
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+_VISIBLE = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+# A container may see many more cores than its quota lets it use.
+CORES = min(_VISIBLE, 8)
 # One short text cannot keep more threads busy.
 _THREADS_PER_TEXT = min(CORES, 4)
 # Short enough that a stream of queries cannot stop the indexing.

@@ -42,13 +42,12 @@ class Vectors:
     def embed_query(self, user_id: int, text: str) -> Floats:
         """A unit vector. If the user has stored the same text, or soon does, it is reused."""
         try:
-            vector = self.encoder.encode_query(text)
+            if self.encoder.symmetric:
+                return self._handover.leave(user_id, text, self.encoder.encode_query)
+            return self.encoder.encode_query(text)
         except Exception as error:
             log.exception("a query broke the encoder")
             raise Unavailable("The embedding model failed.") from error
-        if self.encoder.symmetric:
-            self._handover.leave(user_id, text, vector)
-        return vector
 
     def candidates(
         self, scope: Scope, query: Floats, count: int, chunk_count: int

@@ -39,7 +39,7 @@ class Measure(NamedTuple):
 SEARCH = Measure("Search, p50 ms", False, 5)
 SEARCH_TAIL = Measure("Search, p95 ms", False)
 ADD = Measure("Add one message, p50 ms", False, 10)
-BULK = Measure("Bulk load until indexed, messages a second", True, 3)
+BULK = Measure("Bulk load until indexed, messages/s", True, 3)
 TURNS = Measure("Turns a second, all indexed", True, 4)
 MEMORY = Measure("Memory, MB", False, 2)
 START = Measure("Warm start to first search, s", False, 5)

@@ -1,4 +1,5 @@
 import json
+import threading
 from contextlib import closing
 from datetime import timedelta
 
@@ -7,6 +8,7 @@ import pytest
 
 from memsvc import clock
 from memsvc.memory import Memory
+from memsvc.recall.models import SearchRequest
 from memsvc.settings import Settings
 from memsvc.store.scope import UserRef
 from memsvc.vectors import embedding
@@ -67,6 +69,23 @@ def test_a_new_turn_is_embedded_once_for_query_and_index(client, say, settle, en
     settle()
     assert encoded.count(question) == 1
     assert search(client, "honey")["pending"] == 0
+
+
+def test_the_job_waits_for_a_query_that_is_being_embedded(memory, user, say, stored, encoded):
+    say("Where are my bees?")
+    with memory.database.reading(user) as scope:
+        user_id = scope.user_id
+    job = threading.Thread(target=memory.vectors.embedding.step)
+
+    def let_the_job_overtake(_):
+        del encoded.hook
+        job.start()
+        job.join(timeout=0.3)
+
+    encoded.hook = let_the_job_overtake
+    memory.vectors.embed_query(user_id, "Where are my bees?")
+    job.join()
+    assert (len(encoded), len(stored())) == (1, 1)
 
 
 def test_a_repeated_query_is_embedded_again(client, say, settle, encoded):
@@ -142,8 +161,6 @@ def test_an_encoder_that_fails_on_everything_loses_no_work(memory, say, stored, 
 def test_a_new_model_takes_over_while_search_goes_on(
     memory, installation, tiny_model, user, say, stored, settle, monkeypatch
 ):
-    from memsvc.recall.models import SearchRequest
-
     monkeypatch.setattr(embedding, "_STEP_CHUNKS", 2)
     bees, *_ = say("I keep bees.", "It rained.", "Lunch was good.", "Goodbye.")
     settle()

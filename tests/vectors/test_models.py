@@ -1,17 +1,16 @@
 import random
 import subprocess
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from tokenizers import Tokenizer, models
 
 from memsvc.errors import Unavailable
-from memsvc.memory import Memory
-from memsvc.settings import Settings
 from memsvc.vectors import catalogue
 from memsvc.vectors.models import Encoder, Reranker
 from memsvc.vectors.runtimes import load_source
@@ -41,6 +40,24 @@ def test_a_vector_depends_on_its_text_alone(encoder):
     for text, row in zip(TEXTS, together, strict=True):
         assert np.array_equal(encoder.encode([text])[0], row)
         assert encoder.encode_query(text) @ row > 0.9999
+
+
+def test_a_query_does_not_queue_behind_documents(encoder, monkeypatch):
+    tokenizer, stuck, release = encoder.runtime._tokenizer, threading.Event(), threading.Event()
+
+    def encode(text, pair):
+        if text == "bulk":
+            stuck.set()
+            release.wait(60)
+        return tokenizer.encode(text, pair)
+
+    monkeypatch.setattr(encoder.runtime, "_tokenizer", SimpleNamespace(encode=encode))
+    with ThreadPoolExecutor() as pool:
+        bulk = pool.submit(encoder.encode, ["bulk"] * 16)
+        stuck.wait()
+        encoder.encode_query("urgent")
+        assert not bulk.done()
+        release.set()
 
 
 def test_a_later_start_needs_neither_torch_nor_the_hub(installation, encoder):
@@ -126,12 +143,25 @@ def test_a_failed_export_leaves_nothing_that_a_later_start_would_trust(tmp_path,
     assert not [path for path in tmp_path.iterdir() if path.is_dir()]
 
 
-def test_only_a_request_to_rerank_waits_for_the_reranker(installation, user, say):
+def test_a_missing_reranker_fails_only_its_own_requests_and_is_not_tried_each_time(
+    memory, client, say, settle, tmp_path, monkeypatch
+):
+    tries = []
+
+    def fail(*_):
+        tries.append(1)
+        raise Unavailable("No network.", 30)
+
     say("My cat is called Tama.")
-    with closing(Memory(Settings(**installation.settings, rerank_model="/no/such/model"))) as other:
-        other.vectors.warm()
-        assert other.vectors.embedding.step()
-    assert not list(other.settings.model_dir.glob("model-*"))
+    settle()
+    monkeypatch.setattr(catalogue, "_export", fail)
+    monkeypatch.setattr(memory.vectors, "_reranker", Reranker("a/b", tmp_path, "cpu"))
+    assert client.post("/v1/users/aiko/search", json={"query": "cat"}).json()["results"]
+    assert not tries
+    for _ in range(3):
+        with pytest.raises(Unavailable):
+            memory.vectors.rerank("cat", ["Tama"])
+    assert len(tries) == 1
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -80,6 +80,9 @@ class Copies:
                 embedding_function=None,
             )
             version = _checked_version(collection, generation)
+            if copy and copy.collection.id != collection.id:
+                self._close(user_id)
+                raise Closed("replaced")
             if version and not copy:
                 # The first query loads the index, which no request should wait for.
                 sample = collection.peek(1)["embeddings"]
