@@ -15,13 +15,14 @@ class Policies:
         return Policy.model_validate(stored or {})
 
     def put(self, app: str, policy: Policy) -> Policy:
-        """Replace the sections that `policy` names.
+        """Change the fields that `policy` names.
 
-        The others stay, so that changing a context default cannot lift a legal hold.
+        The others stay, so that changing a period or a budget cannot lift a legal hold.
         """
         own = apps.c.name == app
         with self._backend.transaction() as connection:
             stored = connection.scalar(select(apps.c.policy).where(own).with_for_update()) or {}
-            stored |= policy.model_dump(mode="json", exclude_unset=True)
+            for section, fields in policy.model_dump(mode="json", exclude_unset=True).items():
+                stored[section] = stored.get(section, {}) | fields
             connection.execute(apps.update().where(own), {"policy": stored})
         return Policy.model_validate(stored)

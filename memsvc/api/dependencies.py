@@ -5,6 +5,8 @@ from typing import Annotated
 from fastapi import Depends, Path, Request
 
 from memsvc.access.keys import Caller
+from memsvc.conversations.batches import Batch
+from memsvc.errors import Forbidden
 from memsvc.memory import Memory
 from memsvc.schema import Id
 from memsvc.store.scope import UserRef
@@ -26,6 +28,19 @@ async def _user(
     return UserRef(request.state.caller.app, user)
 
 
+async def _key_only(request: Request) -> None:
+    if request.state.caller.user is not None:
+        raise Forbidden("This route needs a key. A user's token does not open it.")
+
+
+def check_authority(caller: Caller, batch: Batch) -> None:
+    """Only the app speaks with the authority of the system prompt."""
+    roles = (message.get("role") for message in batch.messages)
+    if caller.user is not None and any(role in ("system", "developer") for role in roles):
+        raise Forbidden("A user's token cannot store system or developer messages.")
+
+
+KeyOnly = Depends(_key_only)
 MemoryDep = Annotated[Memory, Depends(_memory)]
 CallerDep = Annotated[Caller, Depends(_caller)]
 UserDep = Annotated[UserRef, Depends(_user)]

@@ -41,6 +41,7 @@ class Incoming:
     body: dict[str, Any]
     envelope: Envelope
     message: Message
+    tokens: int
 
 
 def read_batch(batch: Batch) -> list[Incoming]:
@@ -66,4 +67,5 @@ def read_incoming(format: Format, body: dict[str, Any]) -> Incoming:
         raise InvalidInput("created_at", "lies in the future (a time without an offset is UTC)")
     if envelope.metadata and len(to_json(envelope.metadata)) > limits.METADATA_BYTES:
         raise InvalidInput("metadata", f"must be at most {limits.METADATA_BYTES} bytes")
-    return Incoming(body, envelope, read_message(format, body))
+    message = read_message(format, body)
+    return Incoming(body, envelope, message, message.tokens)

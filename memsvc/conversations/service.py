@@ -23,6 +23,8 @@ _KNOWN = select_stored(messages, messages.c.public_id, messages.c.seq, messages.
     messages.c.public_id.in_(bindparam("ids", expanding=True)),
 )
 _ADVANCE = update_own(sessions).where(sessions.c.id == bindparam("session"))
+# A retry may stamp the time anew, and a message that was read back has all of these.
+_NOT_CONTENT = {"id", "created_at", "seq", "format"}
 _COLUMNS = [field.name for field in fields(StoredMessage)]
 
 
@@ -92,7 +94,7 @@ class Conversations:
             positions.append(Position(id=public_id, seq=known[public_id].seq))
 
         # A retry brings nothing fresh, and must not drop what was written since the first try.
-        if batch.after and (fresh or not incoming):
+        if batch.after and (fresh or all(each.id == batch.after for each in positions)):
             self._forgetting.erase_after(scope, session.id, last_kept_seq)
         if fresh:
             if batch.context_id:
@@ -103,8 +105,7 @@ class Conversations:
         return Added(messages=positions)
 
     def _digest(self, item: Incoming) -> bytes:
-        # A retry may well stamp the time anew.
-        content = {key: value for key, value in item.body.items() if key != "created_at"}
+        content = {key: value for key, value in item.body.items() if key not in _NOT_CONTENT}
         return self._database.keyed_hash(json.dumps(content, sort_keys=True))[:16]
 
 
@@ -130,7 +131,7 @@ def _to_stored(
         role=item.message.role,
         name=item.envelope.name,
         format=batch.format,
-        tokens=item.message.tokens,
+        tokens=item.tokens,
         digest=digest,
         context_id=batch.context_id if item.message.role == "assistant" else None,
         usage=None,

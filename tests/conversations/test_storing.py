@@ -135,6 +135,19 @@ def test_a_late_retry_of_an_edit_drops_nothing(client):
     assert stored(client) == ["a", "b2", "c"]
 
 
+def test_regenerating_may_send_the_question_again(client):
+    add(client, say("1", "a"), say("2", "b", "assistant"))
+    assert add(client, say("1", "a"), after="a").status_code == 201
+    assert stored(client) == ["a"]
+
+
+def test_sending_back_what_was_read_changes_nothing(client):
+    add(client, say("1"), say("2", role="assistant"))
+    read = client.get(PATH).json()["messages"]
+    assert add(client, *read).status_code == 201
+    assert client.get(PATH).json()["messages"] == read
+
+
 def test_a_failed_edit_drops_nothing(client):
     add(client, say("1", "a"), say("2", "b"))
     assert add(client, {"role": "nobody"}, after="a").status_code == 422

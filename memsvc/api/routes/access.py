@@ -5,9 +5,8 @@ from pydantic import Field
 
 from memsvc import limits
 from memsvc.access.keys import Key, NewKey, Token
-from memsvc.api.dependencies import CallerDep, MemoryDep, UserDep
+from memsvc.api.dependencies import CallerDep, KeyOnly, MemoryDep, UserDep
 from memsvc.api.routing import new_router
-from memsvc.errors import Forbidden
 from memsvc.policy import Policy
 from memsvc.schema import Id, Model
 
@@ -32,13 +31,11 @@ class KeyList(Model):
     keys: list[Key]
 
 
-@router.post("/v1/users/{user}/tokens", status_code=201)
+@router.post("/v1/users/{user}/tokens", status_code=201, dependencies=[KeyOnly])
 def issue_token(
     memory: MemoryDep, caller: CallerDep, user: UserDep, request: TokenRequest | None = None
 ) -> Token:
     """A short-lived credential that opens this user's data alone, for a browser or an agent."""
-    if caller.user is not None:
-        raise Forbidden("A token cannot issue tokens.")
     return memory.keys.issue_token(caller, user.name, (request or TokenRequest()).seconds)
 
 
@@ -77,5 +74,5 @@ def put_policy(
     caller: CallerDep,
     policy: Annotated[Policy, Body(examples=[{"context": {"budget_tokens": 16000}}])],
 ) -> Policy:
-    """Replace the sections that the body names. The others stay as they are."""
+    """Change the fields that the body names. The others stay, and null unsets a period."""
     return memory.policies.put(caller.app, policy)

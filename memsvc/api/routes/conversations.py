@@ -2,7 +2,7 @@ from typing import Annotated
 
 from fastapi import Body, Query
 
-from memsvc.api.dependencies import CallerDep, MemoryDep, SessionId, UserDep
+from memsvc.api.dependencies import CallerDep, MemoryDep, SessionId, UserDep, check_authority
 from memsvc.api.routing import new_router
 from memsvc.conversations.batches import Batch
 from memsvc.conversations.listing import MessagePage, Paging, SessionPage, UserPage, UserQuery
@@ -21,11 +21,13 @@ _EXAMPLE = {
 @router.post("/v1/users/{user}/sessions/{session}/messages", status_code=201)
 def add_messages(
     memory: MemoryDep,
+    caller: CallerDep,
     user: UserDep,
     session: SessionId,
     batch: Annotated[Batch, Body(examples=[_EXAMPLE])],
 ) -> Added:
     """Store messages, all or none. Sending an `id` again changes nothing."""
+    check_authority(caller, batch)
     return memory.conversations.add(user, session, batch)
 
 
@@ -47,4 +49,5 @@ def list_sessions(
 def list_users(
     memory: MemoryDep, caller: CallerDep, query: Annotated[UserQuery, Query()]
 ) -> UserPage:
+    """Users who have expired are listed until they are erased, so that a hold can be placed."""
     return memory.listing.users(caller.app, query)
