@@ -1,14 +1,16 @@
 import gc
+import sys
 
 
 def main() -> None:
     # Imports make many objects that live for good. Collecting among them only slows the start.
     gc.disable()
-    from memsvc.cli.app import run
+    from memsvc.cli.app import build_app, run
 
+    app = build_app(sys.argv[1:])
     gc.freeze()
     gc.enable()
-    run()
+    run(app, sys.argv[1:])
 
 
 if __name__ == "__main__":

@@ -1,3 +1,4 @@
+import gc
 import os
 import uuid
 from contextlib import closing
@@ -24,6 +25,17 @@ hypothesis_settings.load_profile("seeded")
 for name in Settings.model_fields.keys() - {"model_dir"}:
     os.environ.pop(f"MEMSVC_{name.upper()}", None)
 configure_logging("warning")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """The frameworks that tests import would make every later garbage collection slow."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.fixture

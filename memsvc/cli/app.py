@@ -1,32 +1,50 @@
 import importlib
 import os
-import pkgutil
 import sys
+from collections.abc import Sequence
 from typing import NoReturn
 
 import typer
 from pydantic import ValidationError
 
-from memsvc import cli
 from memsvc.errors import InvalidInput, MemsvcError
 from memsvc.store.engines import OUTAGES
 
-app = typer.Typer(
-    name="memsvc",
-    help="Long-term memory for LLM apps. Settings are MEMSVC_* environment variables.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-)
-for module in pkgutil.iter_modules(cli.__path__, f"{cli.__name__}."):
-    if commands := getattr(importlib.import_module(module.name), "commands", None):
-        app.add_typer(commands)
+# Each module's commands, in the order of the help.
+_MODULES = {
+    "serving": ("serve", "worker"),
+    "demo": ("demo",),
+    "keys": ("keys",),
+    "transfer": ("import", "export"),
+    "recall": ("search",),
+    "contexts": ("context",),
+    "analysis": ("analyze",),
+    "forgetting": ("erase", "retention"),
+    "backup": ("backup", "restore"),
+    "vectors": ("reindex",),
+    "mcp": ("mcp",),
+}
 
 
-def run() -> None:
+def build_app(arguments: Sequence[str]) -> typer.Typer:
+    """Imports only the command that `arguments` begin with, or else all of them."""
+    app = typer.Typer(
+        name="memsvc",
+        help="Long-term memory for LLM apps. Settings are MEMSVC_* environment variables.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+    )
+    named = [module for module, names in _MODULES.items() if arguments and arguments[0] in names]
+    for module in named or _MODULES:
+        app.add_typer(importlib.import_module(f"memsvc.cli.{module}").commands)
+    return app
+
+
+def run(app: typer.Typer, arguments: Sequence[str]) -> None:
     os.umask(0o077)
     try:
-        app()
+        app(arguments, prog_name="memsvc")
     except ValidationError as error:
         prefix = "MEMSVC_" if error.title == "Settings" else ""
         first = error.errors()[0]

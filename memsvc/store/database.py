@@ -12,7 +12,7 @@ from pydantic_core import to_json
 from sqlalchemy import Connection, LargeBinary, Row, bindparam, select, type_coerce
 
 from memsvc import clock
-from memsvc.errors import Unauthenticated
+from memsvc.errors import InvalidInput
 from memsvc.policy import Policy
 from memsvc.policy.retention import RetentionPolicy
 from memsvc.settings import Settings
@@ -110,8 +110,7 @@ class Database:
     def _lock_or_create(self, connection: Connection, user: UserRef) -> Scope:
         names = {"app": user.app, "name": user.name}
         while (row := connection.execute(_LOCK_BY_NAME, names).first()) is None:
-            if connection.scalar(_APP_POLICY, names) is None:
-                raise Unauthenticated(f"There is no app named {user.app!r}.")
+            _app_policy(connection, user.app)
             new = {"id": 1 + secrets.randbits(62), "version": 0, "epoch": 0}
             connection.execute(
                 self.backend.upsert(users).on_conflict_do_nothing(),
@@ -137,10 +136,17 @@ class Database:
         )
 
     def _nobody(self, connection: Connection, user: UserRef) -> Scope:
-        policy = _parse_policy(connection.scalar(_APP_POLICY, {"app": user.app}) or b"{}")
+        policy = _app_policy(connection, user.app) if user.app else Policy()
         now = clock.now()
         retention = policy.retention.over(self._retention)
         return Scope(connection, user, NOBODY, 0, 0, now, policy, retention, now)
+
+
+def _app_policy(connection: Connection, app: str) -> Policy:
+    stored = connection.scalar(_APP_POLICY, {"app": app})
+    if stored is None:
+        raise InvalidInput("app", f"there is no app named {app!r}")
+    return _parse_policy(stored)
 
 
 @lru_cache(maxsize=1024)

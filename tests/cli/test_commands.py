@@ -24,3 +24,9 @@ def test_the_demo_recalls_old_advice_and_touches_no_store(
 def test_a_bad_setting_is_named_without_a_traceback(installation, settings, named):
     run = installation.run("keys", "list", **settings)
     assert (run.returncode, run.stderr.split(":")[:2]) == (2, ["Error", f" {named}"])
+
+
+def test_a_mistyped_app_is_an_error_and_not_an_empty_result(installation):
+    run = installation.run("export", "--user", "aiko", "--app", "shopp")
+    assert run.returncode == 2
+    assert "no app named 'shopp'" in run.stderr
