@@ -1,6 +1,7 @@
 """python -m memsvc.vectors.export KIND MODEL DEVICE FOLDER"""
 
 import logging
+import os
 import sys
 import warnings
 from pathlib import Path
@@ -11,6 +12,10 @@ from memsvc.vectors.manifest import Kind
 
 def main(kind: str, name: str, device: str, folder: str) -> None:
     print(f"Preparing the model {name}. This happens once, and takes about a minute.", flush=True)
+    if not sys.stderr.isatty():
+        # Only with this does huggingface_hub show a download's progress in a log as well.
+        os.environ["TQDM_POSITION"] = "-1"
+        os.environ["TQDM_MININTERVAL"] = "2"
     from memsvc.vectors.export.exporter import export
 
     warnings.simplefilter("ignore")
