@@ -22,6 +22,11 @@ class AdminRoutes:
         """Erase all of a user. `wait` returns only once no file of memsvc's holds the data."""
         return erasing("DELETE", path("/v1/admin/users/{}", user), wait=wait)
 
+    @route
+    def delete_app(self, *, confirm: str, wait: bool = False) -> Call[Receipt]:
+        """Erase every user of this key's app, whose name is `confirm`. Keys and policy stay."""
+        return erasing("DELETE", "/v1/admin/app", confirm=confirm, wait=wait)
+
     @listing
     def erasures(
         self,

@@ -61,6 +61,20 @@ class Context(Reply):
 
 
 @dataclass(frozen=True)
+class PastContext(Reply):
+    context_id: str
+    seq: int
+    """The session's last message at the time."""
+    created_at: datetime
+    strategy: str
+    budget_tokens: int
+    tokens: dict[str, int]
+    rewrite: str | None
+    usage: Json | None
+    applied_edits: list[Json]
+
+
+@dataclass(frozen=True)
 class SearchResult(Reply):
     id: str
     session: str
@@ -103,6 +117,8 @@ class Fact(Reply):
     origin: str
     source: Json | None
     """The message that it was extracted from."""
+    background: str | None
+    """For a correction, what the corrected sentence still says."""
     version: int
     created_at: datetime
     expires_at: datetime | None

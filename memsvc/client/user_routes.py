@@ -12,6 +12,7 @@ from memsvc.client.replies import (
     Json,
     Match,
     Message,
+    PastContext,
     Position,
     Preview,
     Receipt,
@@ -114,6 +115,16 @@ class UserRoutes:
             "GET", url, Session.read, query={"order": order}, items="sessions", limit=limit
         )
 
+    @listing
+    def contexts(
+        self, user: str, session: str, *, order: Order = "oldest", limit: int | None = None
+    ) -> Pages[PastContext]:
+        """The session's past contexts: their tokens and rewrites, and their replies' usage."""
+        url = path(_SESSION + "/contexts", user, session)
+        return Pages(
+            "GET", url, PastContext.read, query={"order": order}, items="contexts", limit=limit
+        )
+
     @route
     def pin(self, user: str, key: str, value: str, **options: Unpack[FactOptions]) -> Call[Fact]:
         """Put a fact in the system prompt of every context. Pin only what you trust."""
@@ -130,6 +141,10 @@ class UserRoutes:
         """All the user's facts, or those that hold in `session`."""
         query = {"session": session, "origin": origin}
         return Pages("GET", path(_USER + "/facts", user), Fact.read, query=query, items="facts")
+
+    @route
+    def fact(self, user: str, key: str, *, session: str | None = None) -> Call[Fact]:
+        return Call("GET", path(_FACT, user, key), Fact.read, query={"session": session})
 
     @route
     def fact_history(self, user: str, key: str, *, session: str | None = None) -> Call[list[Fact]]:
@@ -171,11 +186,17 @@ class UserRoutes:
 
     @route
     def preview_erasure(
-        self, user: str, phrase: str, *, session: str | None = None
+        self,
+        user: str,
+        phrase: str | None = None,
+        *,
+        query: str | None = None,
+        k: int | None = None,
+        session: str | None = None,
     ) -> Call[Preview]:
-        """Find the messages that hold `phrase`. This erases nothing."""
-        url = path(_USER + "/erasures/preview", user)
-        return Call("POST", url, Preview.read, {"phrase": phrase, "session": session}, slow=True)
+        """Find the messages that hold `phrase`, or the `k` closest to `query`. Erases nothing."""
+        body = {"phrase": phrase, "query": query, "k": k, "session": session}
+        return Call("POST", path(_USER + "/erasures/preview", user), Preview.read, body, slow=True)
 
     @route
     def delete_messages(

@@ -128,6 +128,7 @@ def test_facts_are_pinned_listed_and_deleted(service, user_name):
         "s",
         until,
     )
+    assert service.fact(user_name, "tone", session="s") == fact
     service.delete_fact(user_name, "tone", session="s")
     assert list(service.facts(user_name, session="s")) == []
 
@@ -154,6 +155,8 @@ def test_a_fact_is_promoted_and_keeps_its_history(service, user_name):
 def test_a_phrase_is_previewed_and_then_erased(service, user_name):
     service.add(user_name, "a", ["My code is zebra.", "Hello."])
     service.add(user_name, "b", "ZEBRA, again.")
+    (closest,) = service.preview_erasure(user_name, query="my code", k=1).messages
+    assert closest.text == "My code is zebra."
     preview = service.preview_erasure(user_name, "zebra")
     assert service.delete_messages(user_name, preview.messages).counts["messages"] == 2
     assert service.preview_erasure(user_name, "zebra").total == 0
@@ -174,6 +177,15 @@ def test_an_admin_erases_a_user(service, user_name):
     assert service.erasure(receipt.id) == receipt
     assert list(service.erasures(user=user_name)) == [receipt]
     assert list(service.export(user_name, only="messages")) == []
+
+
+def test_an_admin_erases_the_app(client):
+    service = Client(str(client.base_url), ADMIN_KEY, http=client)
+    service.add("aiko", "s", "secret")
+    with pytest.raises(package.InvalidInput, match="confirm"):
+        service.delete_app(confirm="another")
+    assert service.delete_app(confirm="default").counts["users"] == 1
+    assert list(service.users()) == []
 
 
 def test_an_admin_manages_keys_policy_and_retention(service, server, user_name):

@@ -60,7 +60,7 @@ def result_for(response, format):
 
 
 @pytest.mark.parametrize("format", TOOLS)
-def test_responses_are_stored_as_they_come(service, server, user_name, provider, format):
+def test_responses_are_stored_as_they_come(service, user_name, provider, format):
     provider.script(
         [thinking("Ask the clock."), tool_use("clock")], "正午です。", "どういたしまして。"
     )
@@ -77,8 +77,7 @@ def test_responses_are_stored_as_they_come(service, server, user_name, provider,
     _, in_loop, last = (json.dumps(each, ensure_ascii=False) for each in provider.requests)
     assert ("Ask the clock." in in_loop) == (format != "openai")
     assert (last.count("正午です。"), last.count("noon")) == (1, 1)
-    past = server.client.get(f"/v1/users/{user_name}/sessions/s/contexts").json()["contexts"]
-    assert [bool(each["usage"]) for each in past] == [True] * 3
+    assert [bool(each.usage) for each in service.contexts(user_name, "s")] == [True] * 3
 
 
 def test_streamed_and_parsed_responses_can_be_sent_back(service, user_name, provider):
