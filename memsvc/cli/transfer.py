@@ -1,6 +1,7 @@
 import sys
 from collections.abc import Iterable
 from enum import StrEnum
+from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
@@ -84,7 +85,10 @@ def export_user(
 ) -> None:
     """Write a user's messages, facts and summaries as JSON Lines, which `import` reads back."""
     with open_memory() as memory:
-        lines = export(memory.database, UserRef(app, user), only_messages=only is not None)
+        pages = export(memory.database, UserRef(app, user), only_messages=only is not None)
+        if not (first := next(filter(None, pages), b"")):
+            print(f"Note: nothing is stored for {user!r} in the app {app!r}.", file=sys.stderr)
+        lines = chain([first], pages)
         if output is None:
             sys.stdout.buffer.writelines(lines)
         else:

@@ -12,6 +12,7 @@ import pytest
 
 from memsvc.client import Client
 from tests.standins import Provider, thinking, tool_use
+from tests.support.commands import invoke
 from tests.support.processes import API_KEY
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -87,6 +88,6 @@ def test_the_japanese_quick_start_runs(provider, server, tmp_path, monkeypatch, 
     (tmp_path / "問い合わせ.csv").write_text(table, "cp932")
     for line in blocks(page, "sh")[-1].splitlines():
         arguments = [tmp_path / a if a.endswith(".csv") else a for a in shlex.split(line)[1:]]
-        done = server.installation.run(*arguments)
-        assert done.returncode == 0, done.stderr
+        done = invoke(server.installation, *arguments)
+        assert done.exit_code == 0, done.stderr
     assert "札幌" in done.stdout

@@ -10,13 +10,13 @@ import pytest
 
 from memsvc import client as package
 from memsvc.client import AsyncClient, Client
+from tests.support.clients import connect
 from tests.support.processes import ADMIN_KEY, API_KEY
 
 
 @pytest.fixture
 def service(server):
-    with Client(server.url, ADMIN_KEY) as service:
-        yield service
+    return connect(server, ADMIN_KEY)
 
 
 def test_it_imports_only_httpx_and_the_standard_library():
@@ -192,7 +192,7 @@ def test_an_admin_manages_keys_policy_and_retention(service, server, user_name):
     made = service.create_key()
     assert made.key not in repr(made)
     replacement = service.rotate_key(made.id)
-    assert list(Client(server.url, replacement.key).facts(user_name)) == []
+    assert list(connect(server, replacement.key).facts(user_name)) == []
     assert service.revoke_key(replacement.id).revoked_at
     assert {made.id, replacement.id} <= {each.id for each in service.list_keys()}
     policy = service.policy()
@@ -209,9 +209,9 @@ def test_each_refusal_has_its_own_error(service, server, user_name):
     with pytest.raises(package.Erased):
         service.add(user_name, "s", message)
     with pytest.raises(package.Unauthenticated):
-        list(Client(server.url, "wrong").export(user_name))
+        list(connect(server, "wrong").export(user_name))
     with pytest.raises(package.Forbidden):
-        Client(server.url, service.issue_token(user_name).token).search("someone", "tea")
+        connect(server, service.issue_token(user_name).token).search("someone", "tea")
     with pytest.raises(package.NotFound):
         service.erasure("none")
     with pytest.raises(package.InvalidInput, match=r"messages\.1\.role") as caught:

@@ -5,9 +5,9 @@ import json
 import pytest
 from pydantic import BaseModel
 
-from memsvc.client import Client, Erased
+from memsvc.client import Erased
 from tests.standins import MODEL, Provider, thinking, tool_use
-from tests.support.processes import API_KEY
+from tests.support.clients import connect
 
 SCHEMA = {"type": "object", "properties": {}}
 TOOLS = {
@@ -19,8 +19,7 @@ TOOLS = {
 
 @pytest.fixture
 def service(server):
-    with Client(server.url, API_KEY) as service:
-        yield service
+    return connect(server)
 
 
 @pytest.fixture

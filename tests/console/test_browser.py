@@ -3,7 +3,6 @@
 import json
 import os
 import re
-from contextlib import closing
 from urllib.parse import quote
 
 import pytest
@@ -23,24 +22,27 @@ BUDGET = f"My budget is $500. {HTML}"
 
 
 @pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture
-def page(browser, server):
-    """Fails the test on a script's error, a breach of the policy or a request to elsewhere."""
+def tab(server):
+    """One for all tests, since each new one starts a process. Gives the page and its faults."""
     faults = []
-    with closing(browser.new_context(locale="en-US")) as context:
-        page = context.new_page()
+    with chromium() as browser:
+        page = browser.new_page(locale="en-US")
         page.set_default_timeout(60_000)
         page.on("pageerror", lambda error: faults.append(error))
         page.on("console", lambda line: "Policy" in line.text and faults.append(line.text))
         page.on("request", lambda sent: server.url in sent.url or faults.append(sent.url))
-        page.goto(f"{server.url}/console")
-        yield page
-        assert (faults, page.title()) == ([], "memsvc")
+        yield page, faults
+
+
+@pytest.fixture
+def page(tab, server):
+    """Fails the test on a script's error, a breach of the policy or a request to elsewhere."""
+    page, faults = tab
+    faults.clear()
+    page.goto(f"{server.url}/console")
+    yield page
+    page.evaluate("localStorage.clear(); sessionStorage.clear()")
+    assert (faults, page.title()) == ([], "memsvc")
 
 
 class Customer:

@@ -2,8 +2,7 @@ import os
 
 import pytest
 
-from memsvc.client import Client
-from tests.support.processes import API_KEY
+from tests.support.clients import connect
 
 # Whatever the developer's shell says, no test sends a trace anywhere.
 os.environ.update(
@@ -14,10 +13,10 @@ os.environ.update(
 @pytest.fixture
 def service(server, user_name):
     """A client, and a user with a pinned fact and an old session."""
-    with Client(server.url, API_KEY) as service:
-        service.pin(user_name, "plan", "Premium")
-        service.add(user_name, "old", "I am allergic to peanuts.")
-        yield service
+    service = connect(server)
+    service.pin(user_name, "plan", "Premium")
+    service.add(user_name, "old", "I am allergic to peanuts.")
+    return service
 
 
 @pytest.fixture

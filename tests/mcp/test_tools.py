@@ -13,7 +13,7 @@ from mcp import Client as McpClient
 from mcp import StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
-from memsvc.client import Client
+from tests.support.clients import connect
 from tests.support.processes import API_KEY, bearer
 
 LIST_TOOLS = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
@@ -21,8 +21,7 @@ LIST_TOOLS = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
 
 @pytest.fixture
 def service(server):
-    with Client(server.url, API_KEY) as service:
-        yield service
+    return connect(server)
 
 
 @asynccontextmanager

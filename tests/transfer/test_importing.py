@@ -1,11 +1,13 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 
 from memsvc.errors import InvalidInput
 from memsvc.transfer.importing import Import
 from memsvc.transfer.reading import read_conversations
+from tests.support.commands import invoke
 from tests.transfer.samples import chat, chatgpt, lines, node
 
 USER = "/v1/users/aiko"
@@ -124,9 +126,9 @@ def test_two_runs_at_once_store_each_message_once_and_in_order(memory, user, sav
 def test_the_commands_work_beside_a_live_server(server, user_name, save, tmp_path):
     content = "日時,発言者,本文\n2024年3月15日 9:30,お客様,髙橋です\n2024年3月15日 9:31,ボット,\n"
     path = save(content.encode("cp932"), "log.csv")
-    run = server.installation.run
-    refused = run("import", path, "--user", user_name)
-    assert (refused.returncode, "--encoding shift_jis" in refused.stderr) == (2, True)
+    run = partial(invoke, server.installation)
+    with pytest.raises(InvalidInput, match="--encoding shift_jis"):
+        run("import", path, "--user", user_name)
 
     done = run("import", path, "--user", user_name, "--encoding=shift_jis", "--timezone=Asia/Tokyo")
     assert "Imported 1 message" in done.stdout
@@ -134,6 +136,8 @@ def test_the_commands_work_beside_a_live_server(server, user_name, save, tmp_pat
     found = server.client.post(f"/v1/users/{user_name}/search", json={"query": "髙橋"}).json()
     assert [result["created_at"] for result in found["results"]] == ["2024-03-15T00:30:00Z"]
 
-    run("export", "--user", user_name, "--output", tmp_path / "out.jsonl").check_returncode()
+    run("export", "--user", user_name, "--output", tmp_path / "out.jsonl")
     served = server.client.get(f"/v1/users/{user_name}/export").content
     assert (tmp_path / "out.jsonl").read_bytes() == served != b""
+    mistyped = run("export", "--user", f"{user_name}?")
+    assert (mistyped.stdout, "nothing is stored" in mistyped.stderr) == ("", True)

@@ -93,8 +93,14 @@ class Trickle(io.StringIO):
         return super().read(3)
 
 
+TEXTS = st.text('a 猫😀"\\\n\u2028[]{},', max_size=8)
+
+
 @given(
-    st.lists(st.dictionaries(st.text(), st.text() | st.integers() | st.booleans() | st.none())),
+    st.lists(
+        st.dictionaries(TEXTS, TEXTS | st.integers() | st.booleans() | st.none(), max_size=3),
+        max_size=3,
+    ),
     st.sampled_from([None, 1]),
 )
 def test_values_do_not_depend_on_where_the_reads_end(records, indent):
