@@ -52,7 +52,7 @@ class Conflict(ApiError):
 
 
 class Erased(ApiError):
-    """The message, or something in the context that the reply answers, has been erased."""
+    """The message, or the conversation that the reply belongs to, has been erased."""
 
 
 class TooLarge(ApiError):

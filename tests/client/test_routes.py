@@ -1,5 +1,6 @@
 import asyncio
 import inspect
+import json
 import pickle
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import pytest
 from memsvc import client as package
 from memsvc.client import AsyncClient, Client
 from tests.support.clients import connect
+from tests.support.commands import invoke
 from tests.support.processes import ADMIN_KEY, API_KEY
 
 
@@ -179,12 +181,13 @@ def test_an_admin_erases_a_user(service, user_name):
     assert list(service.export(user_name, only="messages")) == []
 
 
-def test_an_admin_erases_the_app(client):
-    service = Client(str(client.base_url), ADMIN_KEY, http=client)
+def test_an_admin_erases_the_app(server):
+    made = invoke(server.installation, "keys", "create", "--app=shop", "--admin", "--json")
+    service = connect(server, json.loads(made.stdout)["key"])
     service.add("aiko", "s", "secret")
     with pytest.raises(package.InvalidInput, match="confirm"):
         service.delete_app(confirm="another")
-    assert service.delete_app(confirm="default").counts["users"] == 1
+    assert service.delete_app(confirm="shop").counts["users"] == 1
     assert list(service.users()) == []
 
 

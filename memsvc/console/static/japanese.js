@@ -94,6 +94,7 @@ export const JAPANESE = {
   "Asks a question": "質問している",
   "Its reply is close in meaning": "返答の意味が近い",
   "Near the query's date": "検索語の日付に近い",
+  "Fits well, though from another date": "日付は違うが、よく合う",
   "Says when": "時期を述べている",
   "About the speaker": "発言者自身の話",
   "Names something specific": "具体的な名前や値",

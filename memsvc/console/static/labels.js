@@ -117,6 +117,7 @@ export const SIGNALS = {
   speaker: t("The speaker whom the query means"),
   asks: t("Asks a question"),
   date: t("Near the query's date"),
+  despite_date: t("Fits well, though from another date"),
   tells_when: t("Says when"),
   about_the_speaker: t("About the speaker"),
   specific: t("Names something specific"),
