@@ -80,7 +80,7 @@ def erase(
             receipt = forgetting.erase_app(app)
         elif finding:
             request = PreviewRequest(phrase=phrase, query=query, k=k, session=session)
-            found = _preview(forgetting, whom, request, as_json and dry_run, as_json)
+            found = _preview(forgetting, whom, request, dry_run=dry_run, as_json=as_json)
             if dry_run:
                 return
             _confirm(f"Erase these {len(found):,} messages?", yes or not found)
@@ -152,14 +152,14 @@ def _open(app: str | None) -> Iterator[Memory]:
 
 
 def _preview(
-    forgetting: Forgetting, user: UserRef, request: PreviewRequest, as_json: bool, aside: bool
+    forgetting: Forgetting, user: UserRef, request: PreviewRequest, *, dry_run: bool, as_json: bool
 ) -> list[MessageRef]:
     preview = forgetting.finder.preview(user, request, limit=None)
-    if as_json:
+    if as_json and dry_run:
         print_json(preview)
     else:
         # With --json, standard output is kept for the receipt.
-        with redirect_stdout(sys.stderr if aside else sys.stdout):
+        with redirect_stdout(sys.stderr if as_json else sys.stdout):
             rows = [(m.session, m.id, m.created_at, m.role, m.text) for m in preview.messages]
             print_table(["Session", "Id", "Time", "Role", "Text"], rows)
     return list(preview.messages)

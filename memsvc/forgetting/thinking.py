@@ -4,16 +4,16 @@ from dataclasses import replace
 from typing import Any
 
 from memsvc.chat.formats import read_message
+from memsvc.chat.messages import THINKING_TYPES
 from memsvc.store.messages import StoredMessage
 
-_TYPES = ("thinking", "redacted_thinking", "compaction", "reasoning")
 # Where other servers that speak OpenAI's chat form put the same thing.
 _FIELDS = ("reasoning", "reasoning_content", "reasoning_details", "thinking_blocks")
 # The ways down to the blocks, from a message or from a whole response.
 _HOLDERS = ("content", "output", "choices", "message")
 
-TRACES = (b'"thinking', b'"redacted_thinking', b'"compaction', b'"reasoning')
-"""The JSON of a message that has such notes holds one of these."""
+TRACES = tuple(f'"{kind}'.encode() for kind in THINKING_TYPES)
+"""The JSON of a message that has such notes holds one of these. `_FIELDS` begin alike."""
 
 
 def strip_thinking(message: StoredMessage) -> tuple[StoredMessage | None, int]:
@@ -52,4 +52,4 @@ def _strip(value: Any, removed: list[object]) -> Any:
 
 
 def _is_thinking(block: object) -> bool:
-    return isinstance(block, dict) and block.get("type") in _TYPES
+    return isinstance(block, dict) and block.get("type") in THINKING_TYPES

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from fastapi.testclient import TestClient
 from sqlalchemy import UniqueConstraint
@@ -261,6 +263,14 @@ def test_a_preview_finds_what_to_erase_and_erases_nothing(aiko, ben, asked, foun
 )
 def test_a_preview_needs_one_thing_to_look_for(aiko, asked):
     assert aiko.client.post(f"{aiko.root}/erasures/preview", json=asked).status_code == 422
+
+
+def test_a_phrase_is_found_in_json_that_escapes_it(aiko):
+    content = json.dumps({"name": "𠮷田 太郎", "broken": "\ud800"})
+    result = {"id": "t", "role": "tool", "tool_call_id": "c", "content": content}
+    aiko.add("chat", result, format="openai")
+    preview = ok(aiko.client.post(f"{aiko.root}/erasures/preview", json={"phrase": "𠮷田　太郎"}))
+    assert [match["id"] for match in preview["messages"]] == ["t"]
 
 
 def test_every_row_of_a_user_cascades_along_an_index():
