@@ -112,7 +112,7 @@ def retention(
 
     Exit codes: 0 done, 1 failed in whole or part, 2 bad usage, 3 deleted but not yet scrubbed.
     """
-    shown_at = 0.0
+    shown_at = time.monotonic()
 
     def show_progress(report: RetentionReport) -> None:
         nonlocal shown_at

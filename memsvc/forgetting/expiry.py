@@ -11,7 +11,7 @@ from memsvc.store.tables.tenants import users
 BATCH_MESSAGES = 2_000
 
 _OLD_MESSAGES = TARGETS.where(messages.c.created_at < bindparam("scope_cutoff"))
-_OLD_FACTS = FACTS.where(not_(unexpired(facts)))
+OLD_FACTS = FACTS.where(not_(unexpired(facts)))
 _LIVE_MESSAGES = select_own(messages, messages.c.id)
 _LIVE_FACTS = select_own(facts, facts.c.id).where(facts.c.origin != "removed")
 _EMPTY_SESSIONS = SESSIONS.where(
@@ -40,7 +40,7 @@ def _counting(**rows: Select[*tuple[object, ...]]) -> Select[*tuple[int, ...]]:
 
 
 _EXPIRED = _counting(
-    users=_EMPTY_USER, sessions=_EMPTY_SESSIONS, messages=_OLD_MESSAGES, facts=_OLD_FACTS
+    users=_EMPTY_USER, sessions=_EMPTY_SESSIONS, messages=_OLD_MESSAGES, facts=OLD_FACTS
 )
 _EVERYTHING = _counting(sessions=SESSIONS, messages=TARGETS, facts=FACTS)
 
@@ -65,7 +65,7 @@ def expire(scope: Scope, erasure: Erasure) -> bool:
     erasure.messages(targets)
     if len(targets) == BATCH_MESSAGES:
         return False
-    erasure.facts(scope.run(_OLD_FACTS).all())
+    erasure.facts(scope.run(OLD_FACTS).all())
     erasure.empty_sessions({row.id: row.name for row in scope.run(_EMPTY_SESSIONS)})
     if scope.run(_EMPTY_USER).first():
         erasure.user()

@@ -13,6 +13,7 @@ from memsvc.forgetting.apps import AppEraser
 from memsvc.forgetting.caches import CacheSweeper, DiskSweeper
 from memsvc.forgetting.dependents import IDS, run_for
 from memsvc.forgetting.erasure import TARGETS, Erasure
+from memsvc.forgetting.expiry import OLD_FACTS
 from memsvc.forgetting.finding import Finder, MessageRef
 from memsvc.forgetting.log import ErasureLog
 from memsvc.forgetting.nightly import NightlyRetention
@@ -28,6 +29,7 @@ from memsvc.store.engines import Postgres
 from memsvc.store.messages import StoredMessage, find_session
 from memsvc.store.scope import Scope, UserRef
 from memsvc.store.tables.conversations import messages
+from memsvc.store.tables.facts import facts
 from memsvc.vectors.service import Vectors
 
 _OLDEST_UNSCRUBBED = Gauge(
@@ -42,6 +44,7 @@ _LAST_RETENTION_RUN = Gauge(
 )
 
 _NAMED = TARGETS.where(messages.c.session_id == bindparam("session"), messages.c.public_id.in_(IDS))
+_OLD_FACT = OLD_FACTS.where(facts.c.key == bindparam("key"))
 
 
 class Forgetting:
@@ -134,6 +137,13 @@ class Forgetting:
         erasure = Erasure(self._database, scope)
         erasure.user()
         erasure.record("retention")
+
+    def erase_expired_fact(self, scope: Scope, key: str) -> None:
+        """Before its key is used again, which would hide it from the retention run."""
+        if versions := scope.run(_OLD_FACT, key=key).all():
+            erasure = Erasure(self._database, scope)
+            erasure.facts(versions)
+            erasure.record("retention")
 
     def erased_ids(self, scope: Scope, session: str, public_ids: Sequence[str]) -> set[str]:
         return latecomers.erased_ids(scope, self._marks(scope), session, public_ids)
