@@ -3,7 +3,7 @@ import json
 import pytest
 from typer.testing import CliRunner
 
-from memsvc.cli.app import app
+from memsvc.cli.app import build_app
 from memsvc.errors import InvalidInput, Unavailable
 from memsvc.logs import configure_logging
 from memsvc.vectors.service import Vectors
@@ -20,7 +20,7 @@ def command(installation, aiko):
 
     def run(line, input=None, **settings):
         environment = installation.environment(**settings)
-        return CliRunner().invoke(app, line.split(), input=input, env=environment)
+        return CliRunner().invoke(build_app([]), line.split(), input=input, env=environment)
 
     yield run
     configure_logging("warning")
