@@ -4,6 +4,7 @@ python -m scripts.benchmarks.compare RECALL_FOLDER
 """
 
 import argparse
+import signal
 import tempfile
 import time
 from collections import defaultdict
@@ -230,6 +231,8 @@ def main() -> None:
     options = parser.parse_args()
     whole = read_histories(options.folder, _SETS, options.histories)
     histories = [_cut(history, options.messages) for history in whole]
+    # Unwinding stops the servers, and PostgreSQL, which would outlive this process.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     results = {}
     for name in options.systems:
         note(name)
