@@ -78,6 +78,8 @@ def _whole_if_it_is(digits: str) -> float:
 def _cut(scope: Scope, message: StoredMessage) -> Iterator[Chunk]:
     spans = split(message.text)
     of_long_reply = len(spans) > 1 and message.role != "user"
+    # A tool call or result may have a name too, but "weather" is no speaker.
+    spoken = message.role != "tool" and message.body.get("type") in (None, "message")
     tags = hash_terms(find_tags(message.metadata)).tobytes()
     for start, stop in spans:
         text = message.text[start:stop]
@@ -88,7 +90,7 @@ def _cut(scope: Scope, message: StoredMessage) -> Iterator[Chunk]:
             session_id=message.session_id,
             created_at=message.created_at,
             role=message.role,
-            speaker=message.name,
+            speaker=message.name if spoken else None,
             start=start,
             stop=stop,
             traits=int(find_traits(text, folded, of_long_reply=of_long_reply)),

@@ -17,23 +17,23 @@ from memsvc.recall.traits import Trait
 Signals = dict[str, NDArray[Any]]
 
 FITTED_WEIGHTS = {
-    "meaning": 4.05,
-    "meaning_of_question": 3.3,
-    "meaning_of_reply": 1.08,
-    "meaning_nearby": 4.87,
-    "meaning_of_session": 7.73,
+    "meaning": 4.18,
+    "meaning_of_question": 3.24,
+    "meaning_of_reply": 1.12,
+    "meaning_nearby": 4.71,
+    "meaning_of_session": 7.71,
     "keywords": 2.52,
-    "keywords_of_session": 0.6,
-    "related_words": 5.7,
-    "speaker": 2.81,
-    "date": 4.6,
-    "tells_when": 1.37,
+    "keywords_of_session": 0.60,
+    "related_words": 5.61,
+    "speaker": 2.84,
+    "date": 4.60,
+    "tells_when": 1.38,
     "about_the_speaker": 0.34,
-    "specific": 0.61,
+    "specific": 0.60,
     "asks": -0.42,
     "length": 0.26,
-    "long_reply": -1.17,
-    "early_in_session": 0.22,
+    "long_reply": -1.16,
+    "early_in_session": 0.23,
 }
 # Set by hand, as the labelled questions are all sentences and quote no identifiers. Whoever types
 # bare keywords or an order number wants the chunks that hold them, above all others.
@@ -41,7 +41,7 @@ WEIGHTS = FITTED_WEIGHTS | {
     "every_keyword": 6.0,
     "identifier": 20.0,
     "despite_date": 1.0,
-    "reranker": 0.3,
+    "reranker": 0.5,
 }
 
 REACH = 3

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from datetime import date
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 
 from memsvc.chat.tokens import estimate_text
 from memsvc.recall.models import Snippet
-from memsvc.recall.query import Query
+from memsvc.recall.query import Query, is_pleasantry
 from memsvc.recall.ranking import Pool
 from memsvc.recall.sources import Source
 from memsvc.recall.spans import first_sentences, last_question, last_sentences, sentences
@@ -27,14 +28,15 @@ _GOOD_SCORE = 16.0
 # They stand in for repeats, and for chunks that do not fit.
 _SPARES = 10
 # So many of the best matches get their neighbour in any case. The rest do if they are short.
-_LEADING_MATCHES = 5
+_LEADING_MATCHES = 3
 _SHORT_BYTES = 50
 # Beyond these, matches are trimmed, so that more of them fit.
-_WHOLE_MATCHES = 10
+_WHOLE_MATCHES = 5
+_BARE_ANSWER_BYTES = 24
 _SMALL_TALK_TERMS = 3
-_LEAD_IN_BYTES = 160
-_ANSWER_BYTES = 320
-_MAX_CHARACTERS_PER_TOKEN = 5
+_LEAD_IN_BYTES = 100
+_ANSWER_BYTES = 240
+_MAX_CHARACTERS_PER_TOKEN = 6
 _ENDS_ASKING = re.compile(r"[?？]\W*\Z")
 
 
@@ -73,39 +75,39 @@ class Selection:
         self._spare = budget_tokens
         self._shown = {_gist(text) for text in shown}
         self._chosen: dict[int, Snippet] = {}
-        self._costs: dict[int, int] = {}
-        self._headings: set[tuple[str, object]] = set()
-        self._matches = 0
+        self._headings: set[tuple[str, date]] = set()
+        self._told: set[str] = set()
+        self._matched: set[str] = set()
 
     def fill(self, places: Sequence[int], scores: NDArray[Any], k: int | None) -> list[Snippet]:
         """At most `k` matches and their neighbours, in time order."""
-        matched: set[str] = set()
         for place in places:
-            if self._matches == k:
+            if len(self._matched) == k:
                 break
-            match = self._whole(place, float(scores[place]))
-            if match is None:
-                continue
-            neighbours = dict(self._neighbours(place, match))
-            if self._matches >= _WHOLE_MATCHES:
-                match = self._without_small_talk(match)
-            # "Yes" is no repeat if it answers another question.
-            lead_in = neighbours.get(place - 1) if _is_short(match) else None
-            gist = _gist(match.text + (lead_in.text if lead_in else ""))
-            if gist in matched:
-                continue
-            if _gist(match.text) in self._shown:
-                # The same was asked before: only its answer is news.
-                taken = place + 1 in neighbours and self._take(place + 1, neighbours[place + 1])
-            elif taken := self._take(place, match):
-                for beside, neighbour in neighbours.items():
-                    self._take(beside, neighbour)
-            if taken:
-                matched.add(gist)
-                self._matches += 1
+            if match := self._whole(place, float(scores[place])):
+                neighbours = dict(self._neighbours(place, match))
+                if len(self._matched) >= _WHOLE_MATCHES:
+                    match = self._without_small_talk(match)
+                self._offer(place, match, neighbours)
         return sorted(
             self._chosen.values(), key=lambda each: (each.created_at, each.message_id, each.start)
         )
+
+    def _offer(self, place: int, match: Snippet, neighbours: Mapping[int, Snippet]) -> None:
+        gist = _gist(match.text)
+        if gist in self._shown:
+            # The same was asked before: only its answer is news.
+            answer = neighbours.get(place + 1)
+            if answer and _gist(answer.text) not in self._shown:
+                self._offer(place + 1, answer, {})
+            return
+        if place - 1 in neighbours and len(gist.encode()) <= _BARE_ANSWER_BYTES:
+            # "Yes" is no repeat if it answers another question.
+            gist += _gist(neighbours[place - 1].text)
+        if gist not in self._matched and self._take(place, match):
+            self._matched.add(gist)
+            for beside, neighbour in neighbours.items():
+                self._take(beside, neighbour)
 
     def _without_small_talk(self, match: Snippet) -> Snippet:
         """From the first sentence that tells something to the last."""
@@ -125,15 +127,15 @@ class Selection:
 
     def _neighbours(self, place: int, match: Snippet) -> Iterator[tuple[int, Snippet]]:
         """The question that `match` answers, and the answer to the one that it asks."""
-        leading = self._matches < _LEADING_MATCHES
+        leading = len(self._matched) < _LEADING_MATCHES
         if not (leading or _is_short(match)):
             return
         if before := self._beside(place, -1, match):
             question = last_question(before.text, _LEAD_IN_BYTES)
-            if question or _is_short(match):
+            if question or (_is_short(match) and not is_pleasantry([before.text])):
                 span = question or last_sentences(before.text, _LEAD_IN_BYTES)
                 yield place - 1, before.narrowed(*span)
-        asks = _ENDS_ASKING.search(match.text[-20:]) or _gist(match.text) in self._shown
+        asks = _asks(match.text) or _gist(match.text) in self._shown
         if asks and (after := self._beside(place, 1, match)):
             yield place + 1, after.narrowed(*first_sentences(after.text, _ANSWER_BYTES))
 
@@ -168,20 +170,35 @@ class Selection:
         )
 
     def _take(self, place: int, snippet: Snippet) -> bool:
-        """Adds the snippet if it fits, in place of a shorter one from the same chunk."""
+        """Adds the snippet if it is new and fits, in place of a shorter one from the same chunk."""
         held = self._chosen.get(place)
         if held and len(held.text) >= len(snippet.text):
             return True
-        heading = (snippet.session, snippet.created_at.date())
-        cost = estimate_text(f"{snippet.speaker}: {snippet.text}")
-        extra = cost - self._costs.get(place, 0) + _HEADING_TOKENS * (heading not in self._headings)
+        gist = _gist(snippet.text)
+        # A question or a bare answer means something new each time, with its neighbour.
+        stands_alone = len(gist.encode()) > _BARE_ANSWER_BYTES and not _asks(gist)
+        if stands_alone and (gist in self._shown or gist in self._told):
+            return False
+        extra = self._cost(snippet) - (self._cost(held) if held else 0)
         if extra > self._spare:
             return False
         self._spare -= extra
-        self._headings.add(heading)
-        self._costs[place] = cost
+        self._told.add(gist)
+        self._headings.add(_heading(snippet))
         self._chosen[place] = replace(snippet, score=held.score) if held else snippet
         return True
+
+    def _cost(self, snippet: Snippet) -> int:
+        heading = 0 if _heading(snippet) in self._headings else _HEADING_TOKENS
+        return heading + estimate_text(f"{snippet.speaker}: {snippet.text}")
+
+
+def _heading(snippet: Snippet) -> tuple[str, date]:
+    return snippet.session, snippet.created_at.date()
+
+
+def _asks(text: str) -> bool:
+    return bool(_ENDS_ASKING.search(text[-20:]))
 
 
 def _is_short(snippet: Snippet) -> bool:

@@ -94,6 +94,14 @@ def test_the_speaker_whom_a_query_means_comes_first(say, find, settle, small_tal
     assert "tennis" in find("あなたの好きなスポーツは？")[0]
 
 
+def test_a_tools_name_is_a_keyword_and_no_speaker(client, say, find):
+    call = {"type": "function_call", "call_id": "c", "name": "weather", "arguments": "{}"}
+    batch = {"format": "openai-responses", "messages": [call]}
+    assert client.post("/v1/users/aiko/sessions/a/messages", json=batch).is_success
+    say("b", "I dislike humid weather.")
+    assert "I dislike humid weather." in find("weather preferences")
+
+
 def test_what_only_the_assistant_said_beats_the_users_other_words(say, find, settle, small_talk):
     say("a", "I have just signed up.", "Welcome! Your locker is number 42.")
     settle()

@@ -65,6 +65,13 @@ def test_thanks_brings_nothing(recall, small_talk):
     assert recall("Will it rain?", "Yes, all week.", "Thanks!", k=None) == []
 
 
+def test_a_fact_said_twice_is_shown_once_but_yes_to_two_questions_twice(say, recall):
+    say("a", "Hi.", "Any allergies?", "I am allergic to peanuts.", "And to cats?", "Yes")
+    say("b", "Hi.", "Anything to avoid?", "I am allergic to peanuts.", "To dogs too?", "Yes")
+    found = texts(recall("What am I allergic to?", k=None))
+    assert (found.count("I am allergic to peanuts."), found.count("Yes")) == (1, 2)
+
+
 def test_repeats_and_excluded_messages_are_left_out(say, recall, small_talk):
     for number in range(4):
         say(f"s{number}", "I am allergic to peanuts.")

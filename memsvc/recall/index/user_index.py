@@ -104,8 +104,6 @@ class UserIndex:
         ids, messages, sessions, times, roles, names, starts, stops, traits, terms, tags = zip(
             *chunks, strict=True
         )
-        # A tool's name is a word like any other.
-        names = tuple(None if role == "tool" else n for n, role in zip(names, roles, strict=True))
         numbers = {name: self._number(name) for name in set(names)}
         values = {
             "id": ids,
