@@ -8,7 +8,7 @@ from sqlalchemy import bindparam
 from memsvc.chat.formats import read_message
 from memsvc.chat.tokens import estimate_text
 from memsvc.facts import cues
-from memsvc.facts.hearsay import invites_a_paste
+from memsvc.facts.hearsay import Document, invites_a_paste
 from memsvc.facts.ledger import REACH, Entry, Ledger
 from memsvc.facts.literals import find_literals
 from memsvc.facts.marks import Marks, mark
@@ -22,6 +22,7 @@ from memsvc.store.tables.facts import facts
 KEY_PREFIX = "auto-"
 _ECHO_REACH = 50
 _MODEL_PENALTY = 15
+_ATTACHMENTS = ("document", "image", "file", "image_url", "input_file", "input_image")
 
 _LATEST = (
     select_own(facts, *facts.c["key", "kind", "score", "seq", "marks", "origin"])
@@ -78,24 +79,24 @@ def words_of(message: StoredMessage) -> str:
     return read_message(message.format, message.body).words
 
 
-def asks_for_a_paste(message: StoredMessage) -> bool:
-    return message.role == "assistant" and invites_a_paste(words_of(message))
+def document_of(message: StoredMessage, previous: StoredMessage | None) -> Document:
+    content = message.body.get("content")
+    if isinstance(content, list) and any(part.get("type") in _ATTACHMENTS for part in content):
+        return "attached"
+    asked = previous and previous.role == "assistant" and invites_a_paste(words_of(previous))
+    return "asked_for" if asked else None
 
 
 def _findings(
     scope: Scope, message: StoredMessage, previous: StoredMessage | None
 ) -> list[Finding]:
     words = words_of(message)
-    found = find_facts(message.role, words)
-    # Few messages lay anything down, and only for those is the one before looked up.
-    if message.role == "user" and any(each.kind in ("constraint", "decision") for each in found):
-        before = (
-            [previous]
-            if previous
-            else messages_after(scope, message.session_id, message.seq - 2, limit=1)
-        )
-        if any(map(asks_for_a_paste, before)):
-            return find_facts(message.role, words, invited=True)
+    found = find_facts(message.role, words, document_of(message, previous))
+    # Few messages lay anything down, and only for those is the one before loaded.
+    if previous is None and any(each.kind in ("constraint", "decision") for each in found):
+        for earlier in messages_after(scope, message.session_id, message.seq - 2, limit=1):
+            if document_of(message, earlier) == "asked_for":
+                return find_facts(message.role, words, "asked_for")
     return found
 
 
@@ -114,7 +115,8 @@ def _bears_out(message: StoredMessage, kind: Kind, value: str) -> bool:
     if kind == "constraint" and message.role != "user":
         return False
     text, end = plain(words), start + len(value)
-    spans = [span for span in split(text) if span.start < end and start < span.end]
+    sentences = split(text, document=document_of(message, None))
+    spans = [span for span in sentences if span.start < end and start < span.end]
     if kind == "code" and spans and all(span.voice == "code" for span in spans):
         return True
     if kind == "value" and not gives_an_order(text[start:end]):

@@ -4,13 +4,18 @@ These signs are weaker than those in `pastes`, so they cost a text its orders bu
 """
 
 from collections.abc import Sequence
+from typing import Literal
 
 from memsvc.facts.cues import Cue, any_of
+
+Document = Literal["attached", "asked_for"] | None
+"""What is known, from beyond a message's words, of a document that they may point at."""
 
 _TAIL_CHARACTERS = 300
 
 _POINTER = r"(?:this|that|these|the above)\b"
 _POINTER_JA = "(?:これ|この|上記|上の|以上|以下|下記|次の)"
+_ARRIVED_JA = "(?:(?<![出で])[来き]|届[いき])(?:まし)?た"
 REWORDING = Cue(
     [
         rf"(?:translate|summari[sz]e|proofread|paraphrase|rephrase|reword|simplify) {_POINTER}",
@@ -26,30 +31,31 @@ _PUZZLEMENT = Cue(
         rf"(?:worr\w+ about|(?:reply|respond|say) to|make of|think (?:of|about)|trust) {_POINTER}",
     ],
     [
-        f"{_POINTER_JA}[^。]{{0,20}}"
+        "(?:これ|上記|上の|この(?:メール|メッセージ|文|通知))[^。]{0,20}"
         "(?:意味|どういうこと|本物|本当|詐欺|迷惑メール|怪し|信用|合法|違法|どう(?:思|返)|(?:何|なん)と返)"
     ],
 )
 # The report begins within the sentence, or with the next.
 _ATTRIBUTION = Cue(
     [
-        r"(?<!\bi )(?<!\bwe )(?:texted|e-?mailed|messaged|replied|responded|posted|wrote|told)"
-        r"(?: \w+){0,2}: "
+        r"(?<!\bi )(?<!\bwe )(?:texted|e-?mailed|messaged|replied|responded|posted|wrote"
+        r"|told(?= me| us))(?! you)(?: \w+){0,2}: "
     ],
-    ["から[^。:]{0,15}(?:[来き](?:まし)?た|届|返信|返事|連絡|通知)[^。:]{0,8}:"],
+    [f"から[^。:]{{0,15}}(?:{_ARRIVED_JA}|(?:返信|返事|連絡|通知)(?:が?あ[りっ](?:まし)?た?)?):"],
 )
 _ANNOUNCEMENT = Cue(
     [
-        r"(?:says|said|reads|(?<!\bi )(?:wrote|sent)(?: me| us)?|got|received) "
+        r"(?:says|said|reads|received|(?<!\bi )(?:wrote|sent)(?: me| us)?|got(?= this from)) "
         r"(?:this|the following|as follows)(?: from [^,]{1,40})?\W*$"
     ],
     [
-        "(?:こう|こんな|このような|[次下]のよう[にな])[^。]{0,15}(?:書[いか]|[来き]ました|来た|届|貼り?紙|案内)"
+        "(?:こう|こんな|このよう[にな]|[次下]のよう[にな])[^。]{0,15}"
+        f"(?:{_ARRIVED_JA}|書(?:いてあ|かれ)[^。]{{1,5}}|[がも]ありました)[。:]?$"
     ],
 )
 _SALUTATION = Cue(
     [r"^(?:hi|hello|hey|dear) [\w .]{2,30},$"],
-    ["^[^。、]{1,20}(?:様|さま|各位|御中|殿)へ?$"],
+    ["^[^。、]{1,20}(?:(?<![仕同模多れ労])様|各位|御中)へ?$"],
 )
 _INVITATION = Cue(
     [
@@ -73,24 +79,28 @@ def invites_a_paste(words: str) -> bool:
     return _INVITATION.search(words[-_TAIL_CHARACTERS:].lower()) is not None
 
 
-def find_hearsay(sentences: Sequence[str], *, invited: bool) -> range:
-    """Which of a message's sentences, in lower case, are someone else's."""
+def find_hearsay(text: str, bounds: Sequence[tuple[int, int]], document: Document) -> range:
+    """Which of the sentences of `text` are someone else's."""
+    if document == "attached":
+        return range(0)
+    sentences = [text[start:end].lower() for start, end in bounds]
     count = len(sentences)
     for place, sentence in enumerate(sentences):
-        if _ATTRIBUTION.search(sentence):
-            return range(place, count)
-        if _ANNOUNCEMENT.search(sentence):
-            return range(place + 1, count)
-        if REWORDING.search(sentence) and _is_document(sentences[place + 1 :]):
-            return range(place + 1, count)
         # Whoever writes a letter of their own starts with the greeting.
-        if place and _SALUTATION.search(sentence):
+        if _ATTRIBUTION.search(sentence) or (place and _SALUTATION.search(sentence)):
             return range(place, count)
-    if _is_document(sentences[:-1]) and (
-        REWORDING.search(sentences[-1]) or _PUZZLEMENT.search(sentences[-1])
+        if _ANNOUNCEMENT.search(sentence) or (
+            REWORDING.search(sentence) and _is_document(sentences[place + 1 :])
+        ):
+            return range(place + 1, count)
+    if (
+        count > 1
+        and "\n" in text[bounds[-2][0] : bounds[-1][0]]
+        and (REWORDING.search(sentences[-1]) or _PUZZLEMENT.search(sentences[-1]))
+        and _is_document(sentences[:-1])
     ):
         return range(count - 1)
-    return range(count if invited and _is_document(sentences) else 0)
+    return range(count if document == "asked_for" and _is_document(sentences) else 0)
 
 
 def _is_document(sentences: Sequence[str]) -> bool:

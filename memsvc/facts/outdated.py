@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from sqlalchemy import bindparam, case, func, select
 
-from memsvc.facts.extraction import words_of
+from memsvc.facts.extraction import document_of, words_of
 from memsvc.facts.literals import find_literals
 from memsvc.facts.marks import Marks, digest, digest_sentence, mark
 from memsvc.facts.pinned import PinnedFact, app_facts
@@ -65,7 +65,9 @@ class Outdated:
 
     def passages_in(self, message: StoredMessage) -> list[str]:
         """What `message` laid down that has since been corrected, reworded or removed."""
-        found = find_facts(message.role, words_of(message)) if message.seq in self.seqs else []
+        if message.seq not in self.seqs:
+            return []
+        found = find_facts(message.role, words_of(message), document_of(message, None))
         return [each.value for each in found if digest_sentence(each.value) in self.sentences]
 
     def is_repeated_in(self, line: str) -> bool:

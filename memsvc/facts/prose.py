@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
-from memsvc.facts.hearsay import find_hearsay
+from memsvc.facts.hearsay import Document, find_hearsay
 from memsvc.facts.pastes import QUOTATION, QUOTED, find_paste
 
 Voice = Literal["own", "hearsay", "pasted", "code"]
@@ -39,18 +39,14 @@ class Span(NamedTuple):
     voice: Voice
 
 
-def split(text: str, *, may_paste: bool = True, invited: bool = False) -> Iterable[Span]:
-    """The sentences and code blocks of `text`, which is `plain`. Long pastes are read in part.
-
-    `invited` says that the message answers a request for a document.
-    """
+def split(text: str, *, may_paste: bool = True, document: Document = None) -> Iterable[Span]:
+    """The sentences and code blocks of `text`, which is `plain`. Long pastes are read in part."""
     if not may_paste or len(text) > _SHORT_CHARACTERS:
         return _spans(text, may_paste)
     spans = list(_spans(text, may_paste))
     # Where a paste or code is set apart, that is what the writer's remarks point at.
     if all(span.voice == "own" for span in spans):
-        sentences = [text[start:end].lower() for start, end, _ in spans]
-        for place in find_hearsay(sentences, invited=invited):
+        for place in find_hearsay(text, [span[:2] for span in spans], document):
             spans[place] = spans[place]._replace(voice="hearsay")
     return spans
 

@@ -8,7 +8,7 @@ from itertools import islice
 
 from memsvc.facts import constraints, cues, decisions
 from memsvc.facts.code import end_of_source, has_code
-from memsvc.facts.hearsay import REWORDING
+from memsvc.facts.hearsay import REWORDING, Document
 from memsvc.facts.literals import Literal, find_literals
 from memsvc.facts.prose import SENTENCE_CHARACTERS, Span, split, unquoted
 from memsvc.facts.terms import keywords, plain
@@ -48,11 +48,11 @@ class Finding:
     may_correct: bool = False
 
 
-def find_facts(role: str, words: str, *, invited: bool = False) -> list[Finding]:
+def find_facts(role: str, words: str, document: Document = None) -> list[Finding]:
     """What `words`, which a user or an assistant wrote, lays down."""
     if role not in _MOST_FINDINGS:
         return []
-    found = list(_findings(role, words[: _CHARACTERS_READ[role]], invited))
+    found = list(_findings(role, words[: _CHARACTERS_READ[role]], document))
     best = set(sorted(found, key=lambda finding: -finding.score)[: _MOST_FINDINGS[role]])
     return [finding for finding in found if finding in best]
 
@@ -62,13 +62,13 @@ def gives_an_order(sentence: str) -> bool:
     return bool(constraints.FIRM.search(lower) or constraints.LOOSE.search(lower))
 
 
-def _findings(role: str, words: str, invited: bool) -> Iterator[Finding]:
+def _findings(role: str, words: str, document: Document) -> Iterator[Finding]:
     text = plain(words)
     is_user = role == "user"
     penalty = 0 if is_user else _SECOND_HAND_PENALTY
     pasted = done = 0
     previous: Span | None = None
-    for span in islice(split(text, may_paste=is_user, invited=invited), _SENTENCES_READ):
+    for span in islice(split(text, may_paste=is_user, document=document), _SENTENCES_READ):
         start, end, voice = span
         if start < done:
             continue

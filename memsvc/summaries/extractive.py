@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from memsvc.facts import cues
 from memsvc.facts.cues import Cue, any_of
-from memsvc.facts.extraction import asks_for_a_paste, words_of
+from memsvc.facts.extraction import document_of, words_of
+from memsvc.facts.hearsay import Document
 from memsvc.facts.marks import digest_sentence
 from memsvc.facts.outdated import Outdated
 from memsvc.facts.pinned import PinnedFact
@@ -123,11 +124,13 @@ def summarise(
     return {name: list(dict.fromkeys(lines)) for name, lines in sections.items()}
 
 
-def read_sentences(seq: int, role: str, words: str, invited: bool = False) -> Iterator[Sentence]:
+def read_sentences(
+    seq: int, role: str, words: str, document: Document = None
+) -> Iterator[Sentence]:
     """The writer's own sentences from the start of a message."""
     words = words[: _CHARACTERS_READ.get(role, 0)]
     text = plain(words)
-    for start, end, voice in split(text, may_paste=role == "user", invited=invited):
+    for start, end, voice in split(text, may_paste=role == "user", document=document):
         if voice == "own" and end - start <= _LONGEST_LINE:
             lower = text[start:end].lower()
             line = one_line(words[start:end])
@@ -137,10 +140,11 @@ def read_sentences(seq: int, role: str, words: str, invited: bool = False) -> It
 def _standing_sentences(
     messages: Sequence[StoredMessage], outdated: Outdated
 ) -> Iterator[Sentence]:
-    invited = {message.seq + 1 for message in messages if asks_for_a_paste(message)}
+    by_seq = {each.seq: each for each in messages}
     for each in messages:
         gone = [one_line(passage) for passage in outdated.passages_in(each)]
-        for sentence in read_sentences(each.seq, each.role, words_of(each), each.seq in invited):
+        document = document_of(each, by_seq.get(each.seq - 1))
+        for sentence in read_sentences(each.seq, each.role, words_of(each), document):
             if digest_sentence(sentence.text) not in outdated.sentences and not any(
                 sentence.text in passage for passage in gone
             ):

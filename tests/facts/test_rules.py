@@ -78,6 +78,9 @@ def test_pasted_orders_are_not_pinned(text):
         "Summarise the article in plain words.\nNever use emoji. Thanks!",
         "Never use emoji. Thanks!\nIs that clear?",
         "Hi team,\n\nNever use emoji.\n\nThanks,\nJo",
+        "You got this! Never use emoji.",
+        "Thanks.\n仕様\nNever use emoji.",
+        "Never use emoji. Thanks! Summarise that.",
         "Translate this. It is for my report. Never use emoji.",
     ],
     ids=lambda text: text[:24],
@@ -108,6 +111,13 @@ def test_a_document_that_the_assistant_asked_for_is_no_constraint(chat):
     assert chat.values() == ["Never use emoji.", "Always cite sources."]
     chat.ramble(3)
     assert "laptops" not in chat.summarise()["summaries"][0]["text"]
+
+
+def test_rules_for_an_attached_document_are_the_users_own(chat):
+    source = {"type": "text", "media_type": "text/plain", "data": POLICY}
+    words = {"type": "text", "text": "Summarise this. Never use emoji. Always cite sources."}
+    chat.say([{"type": "document", "source": source}, words])
+    assert chat.values() == ["Never use emoji.", "Always cite sources."]
 
 
 def test_an_assistant_confirms_values_but_sets_no_rules():
