@@ -1,6 +1,6 @@
 """Pinning, listing, editing and promoting facts."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -18,7 +18,7 @@ from memsvc.facts.terms import plain
 from memsvc.facts.versions import VERSIONS, Version, background, load_facts
 from memsvc.store.database import Database
 from memsvc.store.messages import find_session, open_session
-from memsvc.store.scope import Scope, UserRef, delete_own, owned, select_own, unexpired, update_own
+from memsvc.store.scope import Scope, UserRef, delete_own, owned, select_own, update_own
 from memsvc.store.tables.conversations import messages, sessions
 from memsvc.store.tables.facts import facts
 
@@ -30,7 +30,6 @@ _BY_KEYS = VERSIONS.where(facts.c.key.in_(bindparam("keys", expanding=True)))
 _THESE = facts.c.id.in_(bindparam("ids", expanding=True))
 _DELETE = delete_own(facts).where(_THESE)
 _SET_EXPIRY = update_own(facts).where(_THESE)
-_DELETE_EXPIRED = delete_own(facts).where(facts.c.key == bindparam("key"), ~unexpired(facts))
 _PINNED_BY_APP = select(func.count()).select_from(
     select_own(facts, facts.c.key)
     .where(facts.c.session_id.is_not_distinct_from(bindparam("session_id")))
@@ -47,8 +46,10 @@ _SOURCE_SESSIONS = select(messages.c.id, messages.c.session_id).where(
 
 
 class Facts:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, erase_expired: Callable[[Scope, str], None]) -> None:
+        """`erase_expired` clears a key of its expired versions, before the key is used again."""
         self._database = database
+        self._erase_expired = erase_expired
 
     def put(self, user: UserRef, key: str, fact: FactInput) -> Fact:
         """Pins a fact, or edits the one that has this key. The old value joins its history."""
@@ -56,7 +57,7 @@ class Facts:
             if fact.expires_at and fact.expires_at <= scope.now:
                 raise InvalidInput("expires_at", "must be in the future")
             session_id = open_session(scope, fact.session).id if fact.session else None
-            scope.run(_DELETE_EXPIRED, key=key)
+            self._erase_expired(scope, key)
             versions = _find(scope, key, session_id)
             old = versions[-1] if versions else _blank(scope, key, session_id)
             new = replace(old, value=fact.value, kind=fact.kind or old.kind)
@@ -73,7 +74,7 @@ class Facts:
         """Pins a session's fact for the user. An extracted one still leaves with its source."""
         with self._database.writing(user) as scope:
             current = _require(scope, key, session, in_a_session=True)[-1]
-            scope.run(_DELETE_EXPIRED, key=key)
+            self._erase_expired(scope, key)
             earlier = [each for each in _find(scope, key, None) if each.session_id is None]
             if not earlier:
                 _check_room(scope, None)
@@ -96,14 +97,6 @@ class Facts:
     def list(self, user: UserRef, query: FactQuery | None = None) -> FactPage:
         with self._database.reading(user) as scope:
             return _page(scope, query or FactQuery())
-
-
-def read_facts(scope: Scope, *, history: bool = False) -> list[Fact]:
-    """All of the user's facts. With `history`, every version of each, oldest first."""
-    found = load_facts(scope, VERSIONS)
-    if history:
-        found = [each[: count + 1] for each in found for count in range(len(each))]
-    return _describe(scope, found)
 
 
 def _page(scope: Scope, query: FactQuery) -> FactPage:

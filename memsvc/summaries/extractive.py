@@ -1,7 +1,6 @@
 """The summariser that needs no model. Bar the topics, it only quotes sentences."""
 
 import math
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import filterfalse, islice
@@ -26,8 +25,8 @@ _TOPICS = 10
 _OPENING_STATEMENTS = 12
 _SOON_MESSAGES = 6
 _SAID_LABEL = {"en": "The user said: ", "ja": "ユーザーの発言: "}
-# The unit after a number, as in 3万円, is no topic.
-_COUNTED = re.compile(r"\d[十百千万億]*[円年月日時分秒件個人名台泊回行]?")
+# Words that recur in amounts and rules, whatever the subject.
+_NO_TOPICS = frozenset({"千円", "万円", "億円", "never", "always", "use"})
 
 _WISH = Cue(
     [
@@ -134,7 +133,7 @@ def read_sentences(
         if voice == "own" and end - start <= _LONGEST_LINE:
             lower = text[start:end].lower()
             line = one_line(words[start:end])
-            yield Sentence(seq, role, line, lower, keywords(_COUNTED.sub(" ", lower)))
+            yield Sentence(seq, role, line, lower, keywords(lower))
 
 
 def _standing_sentences(
@@ -161,7 +160,7 @@ def _goal(
     weights = {word: math.log(count + 0.5) * min(_size(word), 9) for word, count in counts.items()}
     spoken = dict.fromkeys(word for each in own for word in each.keywords if counts[word] > 1)
     telling = filterfalse(cues.CHATTER.search, sorted(spoken, key=lambda word: -weights[word]))
-    topics = list(islice(telling, _TOPICS))
+    topics = list(islice((word for word in telling if word not in _NO_TOPICS), _TOPICS))
     wishes = [each for each in own if _WISH.search(each.lower) and each.text not in rules]
     wishes = [each for each in wishes if not cues.CHATTER.search(each.lower)] or wishes[:1]
 

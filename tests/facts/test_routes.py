@@ -41,6 +41,20 @@ def test_an_expired_fact_is_gone_with_its_history(client, monkeypatch):
     assert client.put(f"{FACTS}/city", json={"value": "Kobe"}).json()["version"] == 1
 
 
+def test_pinning_over_an_expired_fact_erases_the_thinking_about_it(chat, admin, monkeypatch):
+    soon = datetime.now(UTC) + timedelta(hours=1)
+    chat.client.put(f"{FACTS}/code", json={"value": "ZEBRA77", "expires_at": soon.isoformat()})
+    thought = {"type": "thinking", "thinking": "It is ZEBRA77.", "signature": "c2ln"}
+    reply = {"role": "assistant", "content": [thought, {"type": "text", "text": "I have it."}]}
+    chat.add(reply, context_id=chat.context()["context_id"])
+    assert "ZEBRA77" in chat.client.get(f"{chat.url}/messages").text
+    monkeypatch.setattr(clock, "now", lambda: soon + timedelta(seconds=1))
+    chat.client.put(f"{FACTS}/code", json={"value": "other"})
+    assert "ZEBRA77" not in chat.client.get(f"{chat.url}/messages").text
+    (receipt,) = admin.get("/v1/admin/erasures").json()["erasures"]
+    assert (receipt["kind"], receipt["counts"]["facts"]) == ("retention", 1)
+
+
 @pytest.mark.parametrize(
     ("key", "body", "field"),
     [

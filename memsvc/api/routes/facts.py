@@ -2,7 +2,7 @@ from typing import Annotated
 
 from fastapi import Body, Path, Query
 
-from memsvc.api.dependencies import MemoryDep, UserDep
+from memsvc.api.dependencies import KeyOnly, MemoryDep, UserDep
 from memsvc.api.routing import new_router
 from memsvc.facts.models import Fact, FactHistory, FactInput, FactPage, FactQuery
 from memsvc.schema import Id
@@ -15,7 +15,7 @@ InSession = Annotated[Id | None, Query(description="The session that it was pinn
 _EXAMPLE = {"value": "Allergic to peanuts.", "kind": "constraint"}
 
 
-@router.put("/v1/users/{user}/facts/{key}")
+@router.put("/v1/users/{user}/facts/{key}", dependencies=[KeyOnly])
 def pin_fact(
     memory: MemoryDep,
     user: UserDep,
@@ -44,7 +44,7 @@ def get_fact_history(
     return memory.facts.history(user, key, session)
 
 
-@router.post("/v1/users/{user}/facts/{key}/promote")
+@router.post("/v1/users/{user}/facts/{key}/promote", dependencies=[KeyOnly])
 def promote_fact(memory: MemoryDep, user: UserDep, key: FactKey, session: InSession = None) -> Fact:
     """Make a session's fact hold in all of the user's sessions, as one that the app pinned."""
     return memory.facts.promote(user, key, session)
