@@ -72,5 +72,7 @@ def _row(result: SearchResult) -> list[str]:
         result.session,
         result.name or result.role,
         excerpt,
-        "\n".join(f"{name} {part:+.1f}" for name, part in signals[:_SHOWN_SIGNALS]),
+        "\n".join(
+            f"{part:+.1f} {name.replace('_', ' ')}" for name, part in signals[:_SHOWN_SIGNALS]
+        ),
     ]
