@@ -17,23 +17,23 @@ from memsvc.recall.traits import Trait
 Signals = dict[str, NDArray[Any]]
 
 FITTED_WEIGHTS = {
-    "meaning": 4.18,
-    "meaning_of_question": 3.24,
-    "meaning_of_reply": 1.12,
-    "meaning_nearby": 4.71,
-    "meaning_of_session": 7.71,
-    "keywords": 2.52,
-    "keywords_of_session": 0.60,
-    "related_words": 5.61,
-    "speaker": 2.84,
-    "date": 4.60,
-    "tells_when": 1.38,
+    "meaning": 3.63,
+    "meaning_of_question": 3.47,
+    "meaning_of_reply": 1.16,
+    "meaning_nearby": 5.03,
+    "meaning_of_session": 7.77,
+    "keywords": 2.53,
+    "keywords_of_session": 0.78,
+    "related_words": 4.96,
+    "speaker": 2.86,
+    "date": 4.59,
+    "tells_when": 1.36,
     "about_the_speaker": 0.34,
     "specific": 0.60,
-    "asks": -0.42,
-    "length": 0.26,
-    "long_reply": -1.16,
-    "early_in_session": 0.23,
+    "asks": -0.43,
+    "length": 0.24,
+    "long_reply": -1.19,
+    "early_in_session": 0.22,
 }
 # Set by hand, as the labelled questions are all sentences and quote no identifiers. Whoever types
 # bare keywords or an order number wants the chunks that hold them, above all others.
@@ -50,6 +50,8 @@ REACH = 3
 # What a chunk inherits from the chunk so many places on. A reply leans on what came before it.
 _NEARBY = {-3: 0.55, -2: 0.75, -1: 0.8, 1: 0.65, 2: 0.6, 3: 0.45}
 _SATURATION = 3
+# Or a neighbour by the expected speaker would pass the only chunk that has the words.
+_OWN_SHARE = 0.25
 _BM25_K1 = 0.5
 _BM25_B = 0.4
 # Beyond this, more words say no more about whether a chunk holds a fact.
@@ -120,7 +122,7 @@ def find_signals(pool: Pool, weights: Mapping[str, float] = WEIGHTS) -> Signals:
         "meaning_of_reply": talk.shifted(meaning, 1),
         "meaning_nearby": talk.nearby(meaning),
         "meaning_of_session": talk.best_of_session(meaning),
-        "keywords": around / best,
+        "keywords": (_OWN_SHARE * keywords + (1 - _OWN_SHARE) * around) / best,
         "keywords_of_session": pool.term_shares @ talk.best_of_session(matches) / best,
         "related_words": talk.nearby(related).sum(axis=0) / max(len(related), 1),
         "speaker": pool.by_speaker,
