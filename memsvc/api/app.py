@@ -44,7 +44,8 @@ def create_app(memory: Memory) -> FastAPI:
             CORSMiddleware, allow_origins=origins, allow_methods=["*"], allow_headers=["*"]
         )
     for module in pkgutil.iter_modules(routes.__path__, f"{routes.__name__}."):
-        app.include_router(importlib.import_module(module.name).router)
+        # An included router is matched through a further layer, on every request.
+        app.router.routes += importlib.import_module(module.name).router.routes
     app.include_router(open_router)
     mount(app, memory)
     _declare_bearer_keys(app)

@@ -1,6 +1,8 @@
 """What every route checks before its handler runs: the caller, the URL and the body."""
 
 from collections.abc import Callable, Coroutine
+from functools import wraps
+from inspect import iscoroutinefunction
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
@@ -32,6 +34,9 @@ def new_router(tag: str) -> APIRouter:
 
 
 class GuardedRoute(APIRoute):
+    def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
+        super().__init__(path, _in_one_thread_hop(endpoint), **options)
+
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
         parameters = {
@@ -52,6 +57,16 @@ class GuardedRoute(APIRoute):
             return await handle(await _with_parsed_body(request, expected=bool(self.body_field)))
 
         return guard
+
+
+def _in_one_thread_hop(endpoint: Callable[..., Any]) -> Callable[..., Any]:
+    """For a plain function, FastAPI takes a second trip to the thread pool to check its reply."""
+
+    @wraps(endpoint)
+    async def call(**arguments: Any) -> Any:
+        return await run_in_threadpool(endpoint, **arguments)
+
+    return endpoint if iscoroutinefunction(endpoint) else call
 
 
 async def authenticate(request: Request) -> Caller:

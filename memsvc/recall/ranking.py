@@ -134,7 +134,8 @@ def find_signals(pool: Pool, weights: Mapping[str, float] = WEIGHTS) -> Signals:
         "length": np.log((1 + pool.length.clip(max=_ENOUGH_TERMS)) / (1 + _ENOUGH_TERMS)),
         "long_reply": pool.has(Trait.OF_LONG_REPLY),
         "early_in_session": -np.log1p(pool.position.clip(max=30)),
-        "every_keyword": (pool.term_counts.min(axis=0, initial=1) > 0) & pool.wants_every_term,
+        "every_keyword": np.all(pool.term_counts > 0, axis=0)
+        & np.full(len(pool), pool.wants_every_term),
         "identifier": identifiers.sum(axis=0) / max(len(identifiers), 1),
     }
     if pool.periods:

@@ -20,6 +20,7 @@ from memsvc.recall.traits import Trait, find_traits
 
 # A context writes the date above each day of a session.
 _HEADING_TOKENS = 12
+_LEAST_TOKENS = 10
 
 # Scores are log-odds: this far below the best, a chunk is next to never the one wanted.
 _MARGIN = 8.0
@@ -82,7 +83,7 @@ class Selection:
     def fill(self, places: Sequence[int], scores: NDArray[Any], k: int | None) -> list[Snippet]:
         """At most `k` matches and their neighbours, in time order."""
         for place in places:
-            if len(self._matched) == k:
+            if len(self._matched) == k or self._spare < _LEAST_TOKENS:
                 break
             if match := self._whole(place, float(scores[place])):
                 neighbours = dict(self._neighbours(place, match))

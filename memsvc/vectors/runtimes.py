@@ -12,6 +12,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from memsvc.jobs import foreground
 from memsvc.vectors.manifest import GRAPH_FILE, Input, Kind
 from memsvc.vectors.vocabulary import Vocabulary
 
@@ -107,6 +108,7 @@ class _Traffic:
     def __init__(self) -> None:
         self._changed = threading.Condition()
         self._slots = threading.Semaphore(CORES)
+        self._spare_cores = threading.Semaphore(max(CORES - 1, 1))
         self._urgent = 0
         self._background = 0
 
@@ -119,8 +121,20 @@ class _Traffic:
         else:
             with self._changed:
                 self._changed.wait_for(lambda: not self._urgent, _GIVE_WAY_SECONDS)
-            with self._counted(background=1) as alone:
+            with self._counted(background=1) as alone, self._background_core():
                 yield alone
+
+    @contextmanager
+    def _background_core(self) -> Iterator[None]:
+        """While requests come back to back, the last core is theirs."""
+        while not self._spare_cores.acquire(timeout=_GIVE_WAY_SECONDS if foreground.busy else 0):
+            if not foreground.busy:
+                yield
+                return
+        try:
+            yield
+        finally:
+            self._spare_cores.release()
 
     @contextmanager
     def _counted(self, urgent: int = 0, background: int = 0) -> Iterator[bool]:

@@ -28,6 +28,8 @@ _SETS = ("locomo", "realtalk", "japanese")
 _PEERS = ("mem0", "hindsight", "hindsight-rerank")
 _BULK_BATCH = 100
 _TURNS_PER_SESSION = 10
+# In a chat, the reply is indexed long before the user's next turn.
+_PAUSE_SECONDS = 0.08
 
 
 class Measure(NamedTuple):
@@ -46,6 +48,7 @@ MEMORY = Measure("Memory, MB", False, 2)
 START = Measure("Warm start to first search, s", False, 5)
 _SPEEDS = [SEARCH, SEARCH_TAIL, ADD, BULK, TURNS, MEMORY, START]
 _CONTEXT = "Context for a new turn, p50 ms"
+_PACED_SEARCH = "Search at the same pace, p50 ms"
 _FAILED = "Failed turns"
 
 
@@ -61,7 +64,7 @@ def measure(system: System, histories: list[History], options: argparse.Namespac
         figures[START.label] = time.perf_counter() - started
         figures |= _ask(system, histories)
         if isinstance(system, Memsvc):
-            figures[_CONTEXT] = _time_contexts(system, histories)
+            figures |= _time_contexts(system, histories)
         figures[ADD.label] = _time_adds(system, histories, options.adds)
         # Before the crowd of clients, whose threads would add to the peers' figures.
         figures[MEMORY.label] = system.server.memory_mb()
@@ -93,18 +96,23 @@ def _ask(system: System, histories: list[History]) -> Figures:
     return recall | {SEARCH.label: percentile(times), SEARCH_TAIL.label: percentile(times, 95)}
 
 
-def _time_contexts(system: Memsvc, histories: list[History]) -> float:
-    """The same questions, as the turns of new sessions. The time includes storing the turn."""
-    times = []
+def _time_contexts(system: Memsvc, histories: list[History]) -> Figures:
+    """The same questions, as the turns of new sessions. The time includes storing the turn.
+
+    Each is also searched for after an equal pause, since a machine that has idled answers slower.
+    """
+    times, searches = [], []
     for history in histories:
         turns = _turns(history, "contexts")
         for question, (asked, answer) in zip(history["questions"], turns, strict=False):
             turn = asked | {"content": question["query"]}
+            asking = (history["id"], question["query"], history["now"])
+            searches.append(milliseconds(system.search, *asking))
+            time.sleep(_PAUSE_SECONDS)
             times.append(milliseconds(system.context, history["id"], turn))
             system.add(history["id"], [answer])
-            # In a chat, the reply is indexed long before the user's next turn.
-            time.sleep(0.08)
-    return percentile(times)
+            time.sleep(_PAUSE_SECONDS)
+    return {_CONTEXT: percentile(times), _PACED_SEARCH: percentile(searches)}
 
 
 def _time_adds(system: System, histories: list[History], adds: int) -> float:
@@ -178,9 +186,9 @@ def report(results: dict[str, Figures]) -> None:
     rows.append([_FAILED, *(figures[_FAILED] for figures in results.values()), None, None])
     print_table(["", *results, "Lead over the better peer", "Target"], rows)
     if own_figures := results.get("memsvc"):
-        context = own_figures[_CONTEXT]
-        ratio = context / own_figures[SEARCH.label]
-        print(f"{_CONTEXT}: {context:.1f}, or {ratio:.2f} searches (target: at most 1.5).")
+        context, search = own_figures[_CONTEXT], own_figures[_PACED_SEARCH]
+        print(f"{_CONTEXT}: {context:.1f}. {_PACED_SEARCH}: {search:.1f}.")
+        print(f"A context costs {context / search:.2f} searches (target: at most 1.5).")
 
 
 def draw(results: dict[str, Figures], path: Path) -> None:
