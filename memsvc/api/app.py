@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
 from typing import Any
 
+from anyio import to_thread
 from fastapi import FastAPI
 from fastapi.exceptions import RequestValidationError
 from fastapi.middleware.cors import CORSMiddleware
@@ -21,6 +22,9 @@ from memsvc.logs import configure_logging
 from memsvc.mcp.server import mount
 from memsvc.memory import Memory
 from memsvc.settings import Settings
+
+# Writes that sit out a scrub each hold a thread, and reads must still find one.
+_THREADS = 256
 
 
 def create_app(memory: Memory) -> FastAPI:
@@ -61,6 +65,7 @@ def create_server() -> FastAPI:
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        to_thread.current_default_thread_limiter().total_tokens = _THREADS
         with closing(memory), running(memory.jobs):
             yield
 
