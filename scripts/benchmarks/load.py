@@ -76,7 +76,8 @@ def main(
                 memory_mb.append(f"{server.memory_mb():.0f}")
             for each in chats:
                 each.result()
-            backlog = server.metric("memsvc_indexing_backlog")
+            # On a client's connection: this thread's has idled until the server closed it.
+            backlog = pool.submit(server.metric, "memsvc_indexing_backlog").result()
     for error in tally.errors[:5]:
         note(str(error))
     print_table(
