@@ -10,7 +10,7 @@ from memsvc.context.history import read_report
 from memsvc.context.models import Context, ContextPage, PastContext
 from memsvc.context.options import Options
 from memsvc.context.state import State
-from memsvc.conversations.listing import Paging
+from memsvc.conversations.listing import Paging, cut_page
 from memsvc.recall.models import Snippet
 from memsvc.store.messages import StoredSession
 from memsvc.store.scope import Scope, select_own, unexpired, update_own
@@ -110,7 +110,7 @@ def record_shown(
 
 def list_past(scope: Scope, session_id: int, paging: Paging) -> ContextPage:
     found = scope.run(paging.narrow(_PAST, contexts.c.id), session=session_id).all()
-    page = found[: paging.limit]
+    page, cursor = cut_page(list(found), paging.limit, lambda row: row.id)
     seqs = [row.seq for row in page] or [0]
     reports = {}
     between = {"first": min(seqs), "last": max(seqs) + _REPLY_REACH}
@@ -128,4 +128,4 @@ def list_past(scope: Scope, session_id: int, paging: Paging) -> ContextPage:
         )
         for row in page
     ]
-    return ContextPage(contexts=listed, next=str(page[-1].id) if found[paging.limit :] else None)
+    return ContextPage(contexts=listed, next=cursor)

@@ -81,7 +81,7 @@ class Listing:
             if session := find_session(scope, session_name):
                 statement = MESSAGES.where(messages.c.session_id == session.id)
                 found = load_messages(scope, paging.narrow(statement, messages.c.seq))
-            page, cursor = _cut(found, paging.limit, lambda message: message.seq)
+            page, cursor = cut_page(found, paging.limit, lambda message: message.seq)
             servable = Withholding(scope).servable
             listed = [
                 _as_sent(each, body)
@@ -98,7 +98,7 @@ class Listing:
         )
         with self._database.reading(user) as scope:
             found = list(scope.run(paging.narrow(statement, sessions.c.id)))
-            page, cursor = _cut(found, paging.limit, lambda row: row.id)
+            page, cursor = cut_page(found, paging.limit, lambda row: row.id)
             totals = scope.run(_TOTALS.where(messages.c.session_id.in_(row.id for row in page)))
             by_id = {row.id: row._asdict() for row in totals}
         listed = [Session(**by_id[row.id] | {"id": row.name}) for row in page]
@@ -113,7 +113,7 @@ class Listing:
         with self._database.backend.snapshot() as connection:
             rows = connection.execute(statement.order_by(users.c.name).limit(query.limit + 1))
             found = [User(id=row.name, active_at=row.active_at) for row in rows]
-        page, cursor = _cut(found, query.limit, lambda user: user.id)
+        page, cursor = cut_page(found, query.limit, lambda user: user.id)
         return UserPage(users=page, next=cursor)
 
 
@@ -127,7 +127,7 @@ _TOTALS = select_own(
 ).group_by(messages.c.session_id)
 
 
-def _cut(
+def cut_page(
     found: list[Item], limit: int, key: Callable[[Item], object]
 ) -> tuple[list[Item], str | None]:
     return found[:limit], str(key(found[limit - 1])) if len(found) > limit else None
