@@ -12,7 +12,7 @@ from memsvc.errors import Unavailable
 from memsvc.vectors.manifest import Kind
 
 # Raise it when the export changes, so that older ones are not used.
-_RECIPE = 3
+_RECIPE = 4
 _RETRY_SECONDS = 30
 
 

@@ -8,12 +8,13 @@ import numpy as np
 import structlog
 from prometheus_client import Counter
 
+from memsvc.machine import CORES
 from memsvc.store.database import Database
 from memsvc.store.scope import Scope
 from memsvc.vectors.backlog import NEW, OUTDATED, Queue, load_texts, queues_after
 from memsvc.vectors.handover import Handover
 from memsvc.vectors.models import Encoder
-from memsvc.vectors.runtimes import CORES, Floats
+from memsvc.vectors.runtimes import Floats
 from memsvc.vectors.stored import Encoded, save_vectors
 
 log = structlog.get_logger()
@@ -113,7 +114,11 @@ class Embedding:
             # If even this fails, the encoder is at fault, and all the texts wait for another try.
             self._encoder.encode(["ok"])
         else:
-            vectors.update(zip(missing, rows, strict=True))
+            for item, row in zip(missing, rows, strict=True):
+                vectors[item] = row
+                # A full step is a bulk load, whose texts nobody is about to ask.
+                if len(items) < _STEP_CHUNKS:
+                    self._handover.leave(*item, row)
         return [self._complete(text, vectors[user_id, text]) for user_id, text in items]
 
     def _complete(self, text: str, vector: Floats | None) -> Encoded:

@@ -6,30 +6,40 @@ import time
 from collections import OrderedDict
 from collections.abc import Callable
 from concurrent.futures import Future
+from typing import NamedTuple
 
 from memsvc.vectors.runtimes import Floats
 
 _MOST_VECTORS = 2_048
 _KEEP_SECONDS = 120
 
+_Key = tuple[int, bytes]
+
+
+class _Left(NamedTuple):
+    at: float
+    vector: Future[Floats | None]
+    by_job: bool
+
 
 class Handover:
-    """Vectors that queries leave for the embedding job. Queries never read from it."""
+    """Whichever of the query and the embedding job comes first leaves its vector for the other.
+
+    Each is used once, so a repeated query is embedded again.
+    """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._left: OrderedDict[tuple[int, bytes], tuple[float, Future[Floats | None]]]
-        self._left = OrderedDict()
+        self._left: OrderedDict[_Key, _Left] = OrderedDict()
 
-    def leave(self, user_id: int, text: str, embed: Callable[[str], Floats]) -> Floats:
-        """`embed(text)`, announced before it starts so that the job does not race it."""
-        key, vector = _key(user_id, text), None
-        promise: Future[Floats | None] = Future()
+    def for_query(self, user_id: int, text: str, embed: Callable[[str], Floats]) -> Floats:
+        """The job's vector, or else `embed(text)`, announced first so that the job waits for it."""
+        key = _key(user_id, text)
         with self._lock:
-            self._left.pop(key, None)
-            self._left[key] = time.monotonic(), promise
-            if len(self._left) > _MOST_VECTORS:
-                self._left.popitem(last=False)
+            left = self._left.pop(key, None)
+            if left and left.by_job and (vector := left.vector.result()) is not None:
+                return vector
+            promise, vector = self._announce(key, by_job=False), None
         try:
             vector = embed(text)
             return vector
@@ -39,13 +49,19 @@ class Handover:
     def take(self, user_id: int, text: str) -> Floats | None:
         key = _key(user_id, text)
         with self._lock:
-            entry = self._left.pop(key, None)
-        return entry[1].result() if entry else None
+            left = self._left.pop(key, None)
+        return left.vector.result() if left else None
+
+    def leave(self, user_id: int, text: str, vector: Floats) -> None:
+        key = _key(user_id, text)
+        with self._lock:
+            self._left.pop(key, None)
+            self._announce(key, by_job=True).set_result(vector)
 
     def expire(self) -> None:
         oldest = time.monotonic() - _KEEP_SECONDS
         with self._lock:
-            while self._left and next(iter(self._left.values()))[0] < oldest:
+            while self._left and next(iter(self._left.values())).at < oldest:
                 self._left.popitem(last=False)
 
     def forget(self, user_id: int) -> None:
@@ -53,6 +69,12 @@ class Handover:
             for key in [key for key in self._left if key[0] == user_id]:
                 del self._left[key]
 
+    def _announce(self, key: _Key, *, by_job: bool) -> Future[Floats | None]:
+        left = self._left[key] = _Left(time.monotonic(), Future(), by_job)
+        if len(self._left) > _MOST_VECTORS:
+            self._left.popitem(last=False)
+        return left.vector
 
-def _key(user_id: int, text: str) -> tuple[int, bytes]:
+
+def _key(user_id: int, text: str) -> _Key:
     return user_id, hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=16).digest()

@@ -43,7 +43,7 @@ class Vectors:
         """A unit vector. If the user has stored the same text, or soon does, it is reused."""
         try:
             if self.encoder.symmetric:
-                return self._handover.leave(user_id, text, self.encoder.encode_query)
+                return self._handover.for_query(user_id, text, self.encoder.encode_query)
             return self.encoder.encode_query(text)
         except Exception as error:
             log.exception("a query broke the encoder")

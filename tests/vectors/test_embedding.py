@@ -71,6 +71,19 @@ def test_a_new_turn_is_embedded_once_for_query_and_index(client, say, settle, en
     assert search(client, "honey")["pending"] == 0
 
 
+def test_a_turn_that_was_indexed_first_is_not_embedded_for_its_context(
+    client, say, settle, encoded
+):
+    question = "How much honey did my hives give last summer?"
+    say("I keep bees on the roof.", session="earlier")
+    client.post(f"{SESSION}/messages", json={"messages": [{"role": "user", "content": question}]})
+    settle()
+    [snippet] = client.post(f"{SESSION}/context", json={}).json()["parts"]["snippets"]
+    assert (snippet["text"], encoded.count(question)) == ("I keep bees on the roof.", 1)
+    search(client, question)
+    assert encoded.count(question) == 2
+
+
 def test_the_job_waits_for_a_query_that_is_being_embedded(memory, user, say, stored, encoded):
     say("Where are my bees?")
     with memory.database.reading(user) as scope:

@@ -54,9 +54,9 @@ def _integer_matmul(op: Any, x: ir.Value, weights: ir.Value) -> Any:
         return multiply(x)
     # The activations get one scale for the whole text. Inside a feed-forward block a few tokens
     # are far larger than the rest and would round them to nothing, so level the tokens first.
-    peaks = op.ReduceMax(op.Abs(x), op.Constant(value_ints=[-1]))
-    peaks = op.Add(peaks, op.Constant(value_float=1e-12))
-    return op.Mul(multiply(op.Div(x, peaks)), peaks)
+    [ones] = _store(op, weights, ones=np.ones(len(integers), np.float32))
+    level, gains = op.SimplifiedLayerNormalization(x, ones, axis=-1, epsilon=1e-12, _outputs=2)
+    return op.Div(multiply(level), gains)
 
 
 def _lookup(op: Any, weights: ir.Value, ids: ir.Value) -> Any:
