@@ -14,6 +14,7 @@ from starlette.exceptions import HTTPException
 from memsvc import __version__
 from memsvc.access.rates import RateLimiter
 from memsvc.api import routes
+from memsvc.api.admission import Admission
 from memsvc.api.boundary import RequestBoundary
 from memsvc.api.problems import respond_to_error
 from memsvc.api.routes.monitoring import open_router
@@ -42,6 +43,7 @@ def create_app(memory: Memory) -> FastAPI:
     )
     app.state.memory = memory
     app.state.rate_limiter = RateLimiter(memory.settings.requests_per_second)
+    app.state.admission = Admission()
     app.add_middleware(RequestBoundary)
     if origins := memory.settings.cors_origins:
         app.add_middleware(

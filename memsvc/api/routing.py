@@ -54,7 +54,9 @@ class GuardedRoute(APIRoute):
                 raise Forbidden("This token is for another user.")
             for name in request.query_params.keys() - parameters:
                 raise InvalidInput(name[:64], "is not a query parameter of this route")
-            return await handle(await _with_parsed_body(request, expected=bool(self.body_field)))
+            parsed = await _with_parsed_body(request, expected=bool(self.body_field))
+            async with request.app.state.admission.turn(self.name):
+                return await handle(parsed)
 
         return guard
 
