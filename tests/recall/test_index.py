@@ -89,6 +89,26 @@ def test_the_cache_stays_within_its_bytes_and_keeps_the_busy_user(memory, user, 
     assert index_of(others[0]) is not idle
 
 
+def test_an_idle_index_is_dropped_the_sooner_the_smaller_it_is(memory, user, say, monkeypatch):
+    cache = IndexCache(memory.vectors.encoder, max_bytes=2**30)
+    small, large, start = UserRef("default", "small"), UserRef("default", "large"), clock.now()
+
+    def index_of(someone, minutes):
+        monkeypatch.setattr(clock, "now", lambda: start + timedelta(minutes=minutes))
+        with memory.database.reading(someone) as scope:
+            return cache.current(scope)
+
+    say("a", "hello")
+    say("a", "hello", to=small)
+    say("a", *["hello"] * 600, to=large)
+    first = {someone: index_of(someone, minutes=0) for someone in (small, large)}
+    index_of(user, minutes=2)
+    assert index_of(small, minutes=2) is not first[small]
+    assert index_of(large, minutes=2) is first[large]
+    index_of(user, minutes=10)
+    assert index_of(large, minutes=10) is not first[large]
+
+
 def test_an_idle_index_lets_go_of_erased_rows_and_of_an_erased_user(memory, user, say, find):
     say("a", {"id": "first", "content": "plum jam"}, {"content": "A secret.", "name": "Mio"})
     find("plum")

@@ -1,16 +1,23 @@
-"""The indexes of the users who searched last, within a bound on their bytes."""
+"""The indexes of the users who searched last, within bounds on their bytes and idle time."""
 
 import threading
 from collections import OrderedDict
+from datetime import datetime, timedelta
 
 from prometheus_client import Counter, Gauge
 
+from memsvc import clock
 from memsvc.recall.index.user_index import UserIndex
 from memsvc.store.scope import Scope
 from memsvc.vectors.models import Encoder
 
 LOADS = Counter("memsvc_index_loads", "Users' indexes that were loaded from SQL.")
 BYTES = Gauge("memsvc_index_bytes", "The size of the cached indexes.", multiprocess_mode="livesum")
+
+# The longer an index takes to load, the longer it is kept for a user who may come back.
+_KEPT_FOR_EACH_CHUNK = timedelta(seconds=0.5)
+_KEPT_AT_LEAST = timedelta(minutes=1)
+_BETWEEN_SWEEPS = timedelta(seconds=5)
 
 
 class IndexCache:
@@ -21,6 +28,8 @@ class IndexCache:
         self._lock = threading.Lock()
         self._indexes: OrderedDict[int, UserIndex] = OrderedDict()
         self._sizes: dict[int, int] = {}
+        self._used_at: dict[int, datetime] = {}
+        self._swept_at = clock.now()
 
     def current(self, scope: Scope) -> UserIndex:
         """The user's index, at least as new as `scope`. Loading it holds up no other user."""
@@ -31,6 +40,8 @@ class IndexCache:
                 LOADS.inc()
             self._indexes.move_to_end(scope.user_id)
             index = self._indexes[scope.user_id]
+            self._used_at[scope.user_id] = scope.now
+            self._drop_idle(scope.now)
         with index.lock:
             behind = scope.version > index.version or scope.epoch > index.epoch
             if behind or scope.user_id not in self._sizes:
@@ -61,7 +72,16 @@ class IndexCache:
             while self.nbytes > self._max_bytes and len(self._indexes) > 1:
                 self._drop(next(iter(self._indexes)))
 
+    def _drop_idle(self, now: datetime) -> None:
+        if abs(now - self._swept_at) < _BETWEEN_SWEEPS:
+            return
+        self._swept_at = now
+        for user_id, index in list(self._indexes.items()):
+            idle = now - self._used_at[user_id]
+            if idle > _KEPT_AT_LEAST and idle > len(index) * _KEPT_FOR_EACH_CHUNK:
+                self._drop(user_id)
+
     def _drop(self, user_id: int) -> None:
-        del self._indexes[user_id]
+        del self._indexes[user_id], self._used_at[user_id]
         self.nbytes -= self._sizes.pop(user_id, 0)
         BYTES.set(self.nbytes)
