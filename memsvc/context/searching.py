@@ -25,7 +25,7 @@ _NEWEST_FIRST = (
     .order_by(_m.seq.desc())
 )
 _WINDOW_IDS = _NEWEST_FIRST.limit(_MOST_EXCLUDED)
-_TAIL = _NEWEST_FIRST.with_only_columns(_m.format, _m.body).limit(_TAIL_MESSAGES)
+_TAIL = _NEWEST_FIRST.add_columns(_m.format, _m.body).limit(_TAIL_MESSAGES)
 _NEWEST_ID = select_stored(messages, func.max(_m.id))
 _EXISTING = select_own(messages, _m.id).where(_m.id.in_(bindparam("ids", expanding=True)))
 
@@ -78,11 +78,13 @@ def foresee(
     """The search that a new turn will need, unless the window moves. None within a tool loop."""
     place = {"session": session_id, "start": window.start}
     rows = scope.run(_TAIL, **place).all() if session_id else []
-    conversation = [*(read_message(*row) for row in reversed(rows)), *new]
+    conversation = [*(read_message(row.format, row.body) for row in reversed(rows)), *new]
     turns = query_turns(conversation, options.query)
     if not turns or (conversation and conversation[-1].role == "tool"):
         return None
-    return Search(turns, set(scope.run(_WINDOW_IDS, **place).scalars().all() if rows else ()))
+    if len(rows) == _TAIL_MESSAGES:
+        rows = scope.run(_WINDOW_IDS, **place).all()
+    return Search(turns, {row[0] for row in rows})
 
 
 def newest_message_id(scope: Scope) -> int:

@@ -63,10 +63,11 @@ class Contexts:
                 searches += 1
             try:
                 with self._database.writing(user) as scope:
+                    stored = open_session(scope, session)
                     if incoming or request.after:
-                        self._conversations.append(scope, session, request, incoming)
+                        self._conversations.append(scope, stored, request, incoming)
                     context = self._assemble(
-                        scope, session, request, options, found, may_search=searches < _SEARCHES
+                        scope, stored, request, options, found, may_search=searches < _SEARCHES
                     )
             except SearchNeeded as needed:
                 search = needed.search
@@ -116,14 +117,13 @@ class Contexts:
     def _assemble(
         self,
         scope: Scope,
-        session_name: str,
+        session: StoredSession,
         request: ContextRequest,
         options: Options,
         found: Found | None,
         *,
         may_search: bool,
     ) -> Context:
-        session = open_session(scope, session_name)
         saved = records.load_saved(scope, session.id)
         state, history = self._load(scope, session, resume(saved.state, options), options)
 

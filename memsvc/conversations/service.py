@@ -52,26 +52,25 @@ class Conversations:
             raise InvalidInput("messages", "must not be empty")
         incoming = read_batch(batch)
         with self._database.writing(user) as scope:
-            return self.append(scope, session, batch, incoming)
+            return self.append(scope, open_session(scope, session), batch, incoming)
 
     def append(
         self,
         scope: Scope,
-        session_name: str,
+        session: StoredSession,
         batch: Batch,
         incoming: list[Incoming],
         *,
         extract_facts: bool = True,
     ) -> Added:
         """Store `incoming`, which is `read_batch(batch)`, within the caller's transaction."""
-        session = open_session(scope, session_name)
         named = [item.envelope.id for item in incoming if item.envelope.id]
         if batch.after:
             named.append(batch.after)
         known = _find_known(scope, session, named)
         unknown = [public_id for public_id in named if public_id not in known]
         if unknown or any(item.envelope.id is None for item in incoming):
-            self._forgetting.refuse_erased(scope, session_name, unknown, batch.context_id)
+            self._forgetting.refuse_erased(scope, session.name, unknown, batch.context_id)
         if batch.after and batch.after not in known:
             raise InvalidInput("after", f"this session has no message {batch.after!r}")
         # Messages that are sent again stay, even where they follow `after`.

@@ -151,16 +151,16 @@ class Pooling:
         sought = self._encoder.pieces(" " + self._query.topic)[-_MAX_PIECES:]
         vocabulary = distinct(pieces)
         vectors = self._encoder.piece_vectors(np.concatenate([sought, vocabulary]))
-        norms = np.sqrt(np.einsum("ij,ij->i", vectors, vectors)).clip(min=1e-12)
-        products = vectors[: len(sought)] @ vectors[len(sought) :].T
-        cosines = products / norms[len(sought) :] / norms[: len(sought), None]
+        norms = np.sqrt(np.vecdot(vectors, vectors)) + np.float32(1e-12)
+        cosines = (vectors[: len(sought)] / norms[: len(sought), None]) @ vectors[len(sought) :].T
+        cosines /= norms[len(sought) :]
         places = np.empty(vocabulary[-1] + 1, np.int32)
         places[vocabulary] = np.arange(len(vocabulary))
         closest = np.zeros((len(sought), len(rows)), np.float32)
         starts = (np.cumsum(counts) - counts)[counts > 0]
         closest[:, counts > 0] = np.maximum.reduceat(cosines.take(places[pieces], 1), starts, 1)
         # The root spreads out the low cosines at which related words lie.
-        related: Floats = np.sqrt(closest.clip(min=0))
+        related: Floats = np.sqrt(np.maximum(closest, 0))
         return related
 
     def _by_speaker(self, rows: Rows) -> Mask:

@@ -112,7 +112,8 @@ def find_signals(pool: Pool, weights: Mapping[str, float] = WEIGHTS) -> Signals:
     # Past a point, a closer chunk only repeats the question.
     meaning = np.sign(similarity) * np.log1p(abs(similarity) * _SATURATION) / _SATURATION
     related = np.where(pool.has_vector, pool.piece_similarity, np.maximum(keywords, 0.3))
-    around = pool.term_shares @ talk.nearby(matches)
+    nearby = talk.nearby(np.vstack([meaning, matches, related]))
+    around = pool.term_shares @ nearby[1 : 1 + len(matches)]
     # Of a wordy question, the best passage has few of the terms, and that is no fault of its own.
     best = max(around.max(), 1e-6)
     identifiers = pool.term_counts[pool.identifier_terms] > 0
@@ -120,22 +121,21 @@ def find_signals(pool: Pool, weights: Mapping[str, float] = WEIGHTS) -> Signals:
         "meaning": meaning,
         "meaning_of_question": talk.shifted(meaning * pool.has(Trait.ASKS), -1),
         "meaning_of_reply": talk.shifted(meaning, 1),
-        "meaning_nearby": talk.nearby(meaning),
+        "meaning_nearby": nearby[0],
         "meaning_of_session": talk.best_of_session(meaning),
         "keywords": (_OWN_SHARE * keywords + (1 - _OWN_SHARE) * around) / best,
         "keywords_of_session": pool.term_shares @ talk.best_of_session(matches) / best,
-        "related_words": talk.nearby(related).sum(axis=0) / max(len(related), 1),
+        "related_words": nearby[1 + len(matches) :].sum(axis=0) / max(len(related), 1),
         "speaker": pool.by_speaker,
         "date": closeness_in_time(pool.seconds, pool.periods),
         "tells_when": pool.has(Trait.TELLS_WHEN) * (1.0 if pool.asks_when else 0.3),
         "about_the_speaker": 1.0 * pool.has(Trait.OF_SPEAKER) - pool.has(Trait.OF_LISTENER),
         "specific": pool.has(Trait.SPECIFIC),
         "asks": pool.has(Trait.ASKS),
-        "length": np.log((1 + pool.length.clip(max=_ENOUGH_TERMS)) / (1 + _ENOUGH_TERMS)),
+        "length": np.log((1 + np.minimum(pool.length, _ENOUGH_TERMS)) / (1 + _ENOUGH_TERMS)),
         "long_reply": pool.has(Trait.OF_LONG_REPLY),
-        "early_in_session": -np.log1p(pool.position.clip(max=30)),
-        "every_keyword": np.all(pool.term_counts > 0, axis=0)
-        & np.full(len(pool), pool.wants_every_term),
+        "early_in_session": -np.log1p(np.minimum(pool.position, 30)),
+        "every_keyword": pool.term_counts.all(axis=0) & pool.wants_every_term,
         "identifier": identifiers.sum(axis=0) / max(len(identifiers), 1),
     }
     if pool.periods:

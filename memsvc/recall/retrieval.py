@@ -16,7 +16,7 @@ from memsvc.recall.ranking import Pool
 from memsvc.settings import Settings
 from memsvc.store.database import Database
 from memsvc.store.messages import find_session
-from memsvc.store.scope import NOBODY, UserRef
+from memsvc.store.scope import NOBODY, Scope, UserRef
 from memsvc.vectors.chroma.mirror import Candidates
 from memsvc.vectors.service import Vectors
 
@@ -27,7 +27,8 @@ _MIN_SHARE_FOR_CHROMA = 0.4
 
 @dataclass(frozen=True, slots=True)
 class Retrieved:
-    user_id: int
+    scope: Scope
+    """It has ended."""
     query: Query
     pool: Pool | None
     pending: int
@@ -68,7 +69,7 @@ class Retrieval:
             reach = Reach(served, eligible, _near(index, candidates, eligible, messages))
             pool = Pooling(index, self._vectors.encoder, query, centred).gather(reach, messages)
             pending = np.count_nonzero(served & (index.embeddings.stamps == 0))
-        return Retrieved(scope.user_id, query, pool, int(pending))
+        return Retrieved(scope, query, pool, int(pending))
 
     def _embed(self, user_id: int, index: UserIndex, query: Query) -> Floats | None:
         """None where keywords must do alone."""

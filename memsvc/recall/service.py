@@ -10,7 +10,7 @@ from memsvc.recall.filters import Filters
 from memsvc.recall.models import SearchReply, SearchRequest, SearchResult, Snippet
 from memsvc.recall.query import is_pleasantry, lead_in
 from memsvc.recall.ranking import WEIGHTS, Pool, best_of_each_message, find_signals, weigh
-from memsvc.recall.retrieval import Retrieval
+from memsvc.recall.retrieval import Retrieval, Retrieved
 from memsvc.recall.snippets import Selection, shortlist, with_neighbours
 from memsvc.recall.sources import Source, load_sources
 from memsvc.settings import Settings
@@ -50,7 +50,7 @@ class Recall:
         scores = weigh(signals)
         depth = max(request.k, RERANK_DEPTH) if request.rerank else request.k
         best = best_of_each_message(pool, scores, depth)
-        sources = self._load(found.user_id, pool.message_id[best].tolist())
+        sources = self._load(found, pool.message_id[best].tolist())
         sourced = {
             place: source
             for place in best
@@ -98,7 +98,7 @@ class Recall:
             return []
         scores = weigh(find_signals(pool))
         places = shortlist(pool, scores, k, budget_tokens)
-        sources = self._load(found.user_id, with_neighbours(pool, places))
+        sources = self._load(found, with_neighbours(pool, places))
         selection = Selection(found.query, pool, sources, budget_tokens, shown=turns)
         return selection.fill(places, scores, k)
 
@@ -115,8 +115,8 @@ class Recall:
                 else:
                     indexes.current(scope)
 
-    def _load(self, user_id: int, message_ids: Iterable[int]) -> dict[int, Source]:
-        with self._database.inspecting(user_id) as scope:
+    def _load(self, found: Retrieved, message_ids: Iterable[int]) -> dict[int, Source]:
+        with self._database.glancing(found.scope) as scope:
             return load_sources(scope, message_ids)
 
     def _reread(self, query: str, pool: Pool, sourced: dict[int, Source]) -> NDArray[np.float32]:

@@ -4,23 +4,29 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import date
+from itertools import dropwhile, filterfalse
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from memsvc.chat.quoting import quote
 from memsvc.chat.tokens import estimate_text
+from memsvc.recall.index.arrays import Rows
 from memsvc.recall.models import Snippet
 from memsvc.recall.query import Query, is_pleasantry
 from memsvc.recall.ranking import Pool
 from memsvc.recall.sources import Source
-from memsvc.recall.spans import first_sentences, last_question, last_sentences, sentences
+from memsvc.recall.spans import Span, first_sentences, last_question, last_sentences, sentences
 from memsvc.recall.terms import find_terms, fold
 from memsvc.recall.traits import Trait, find_traits
+from memsvc.recall.wording import GREETING
 
 # A context writes the date above each day of a session.
 _HEADING_TOKENS = 12
 _LEAST_TOKENS = 10
+# What a line costs beyond its text: the speaker, and a share of the heading.
+_LINE_CHARACTERS = 30
 
 # Scores are log-odds: this far below the best, a chunk is next to never the one wanted.
 _MARGIN = 8.0
@@ -49,14 +55,26 @@ def shortlist(pool: Pool, scores: NDArray[Any], k: int | None, budget_tokens: in
     order = order[: max(np.count_nonzero(plausible), _SPARES)]
     characters = np.cumsum((pool.stop - pool.start)[order])
     fitting = int(characters.searchsorted(budget_tokens * _MAX_CHARACTERS_PER_TOKEN))
+    if k is None or k > fitting:
+        order = _by_worth(pool, scores, order)
     places: list[int] = order[: _SPARES + (fitting if k is None else min(fitting, 2 * k))].tolist()
     return places
 
 
+def _by_worth(pool: Pool, scores: NDArray[Any], order: Rows) -> Rows:
+    """Where room runs out before `k` does, all but the best go by their odds for each token."""
+    best, rest = order[:_WHOLE_MATCHES], order[_WHOLE_MATCHES:]
+    worth = scores[rest] - np.log((pool.stop - pool.start)[rest] + _LINE_CHARACTERS)
+    return np.concatenate([best, rest[np.argsort(-worth, kind="stable")]])
+
+
 def with_neighbours(pool: Pool, places: Sequence[int]) -> list[int]:
     """The ids of the messages that `Selection` may need for those chunks."""
-    near = np.add.outer(np.array(places, np.intp), (-1, 0, 1)).clip(0, len(pool) - 1)
-    ids: list[int] = pool.message_id[near.ravel()].tolist()
+    matches = np.array(places, np.intp)
+    accompanied = (pool.stop - pool.start)[matches] <= _SHORT_BYTES
+    accompanied[: _LEADING_MATCHES + _SPARES] = True
+    near = np.concatenate([matches, matches[accompanied] - 1, matches[accompanied] + 1])
+    ids: list[int] = pool.message_id.take(near, mode="clip").tolist()
     return ids
 
 
@@ -113,14 +131,23 @@ class Selection:
     def _without_small_talk(self, match: Snippet) -> Snippet:
         """From the first sentence that tells something to the last."""
         spans = sentences(match.text)
-        telling = [span for span in spans if self._tells(match.text[slice(*span)])]
-        return match.narrowed(telling[0][0], telling[-1][1]) if telling else match
+
+        def small_talk(span: Span) -> bool:
+            return not self._tells(match.text[slice(*span)])
+
+        told = list(dropwhile(small_talk, spans)) if len(spans) > 1 else []
+        if not told:
+            return match
+        last = next(filterfalse(small_talk, reversed(told[1:])), told[0])
+        return match.narrowed(told[0][0], last[1])
 
     def _tells(self, sentence: str) -> bool:
         folded = fold(sentence)
         terms = find_terms(folded)
         if not self._query.terms.keys().isdisjoint(terms):
             return True
+        if len(terms) <= _SMALL_TALK_TERMS and GREETING.fullmatch(folded):
+            return False
         traits = find_traits(sentence, folded, of_long_reply=False)
         if traits & (Trait.ASKS | Trait.OF_LISTENER):
             return False
@@ -191,7 +218,7 @@ class Selection:
 
     def _cost(self, snippet: Snippet) -> int:
         heading = 0 if _heading(snippet) in self._headings else _HEADING_TOKENS
-        return heading + estimate_text(f"{snippet.speaker}: {snippet.text}")
+        return heading + estimate_text(f"{snippet.speaker}: {quote(snippet.text)}")
 
 
 def _heading(snippet: Snippet) -> tuple[str, date]:

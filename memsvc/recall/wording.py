@@ -68,6 +68,8 @@ PLEASANTRY = _any_of(
     "|こんばんは|おはよう|おやすみ(?:なさい)?|さようなら|またね|よろしく(?:お願い(?:いた)?します)?"
     "|お疲れ(?:様|さま)(?:でした)?|いい(?:です)?[ねよ]|オッケー|そうなん|そう|谢谢|好的|你好|감사합니다|고마워요?|안녕하세요",
 )
+GREETING = re.compile(r"(?:hi|hey|hello|thanks|wow|congrats|bye)\W+[^\W\d]+\W*")
+"""A whole sentence. The name in it is no news."""
 ASSENT = _any_of(
     "yes|yeah|yep|sure|please|go ahead|do it", "はい|うん|ええ|ぜひ|お願い(?:いた)?(?:します)?"
 )

@@ -70,6 +70,12 @@ class Database:
             yield replace(scope, user_id=NOBODY) if scope.lapsed else scope
 
     @contextmanager
+    def glancing(self, earlier: Scope) -> Iterator[Scope]:
+        """One more statement for a scope that has ended. It sees what was erased since as gone."""
+        with self.backend.glance() as connection:
+            yield replace(earlier, connection=connection)
+
+    @contextmanager
     def writing(self, user: UserRef) -> Iterator[Scope]:
         """A write for the app: it creates the user, and counts as the user's activity.
 

@@ -180,11 +180,12 @@ class Import:
             incoming = [pending.incoming for pending in run]
             batch = Batch(messages=[], format=format)
             extract = name not in self._reading.sessions_with_facts
-            self._conversations.append(scope, name, batch, incoming, extract_facts=extract)
+            session = open_session(scope, name)
+            self._conversations.append(scope, session, batch, incoming, extract_facts=extract)
             self._sessions.add(name)
         if replies := [entry for _, entry, _ in fresh if entry.usage]:
-            session = open_session(scope, name).id
-            rows = [{"session": session, "message": e.id, "usage": e.usage} for e in replies]
+            session = open_session(scope, name)
+            rows = [{"session": session.id, "message": e.id, "usage": e.usage} for e in replies]
             scope.run_many(_SET_USAGE, rows)
         self._report.messages += len(fresh)
         self._report.undated += sum(entry.created_at is None for _, entry, _ in fresh)

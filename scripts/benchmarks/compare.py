@@ -10,7 +10,8 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from itertools import count, islice
+from functools import partial
+from itertools import count, cycle, islice
 from pathlib import Path
 from statistics import mean
 from typing import NamedTuple
@@ -47,7 +48,7 @@ TURNS = Measure("Turns a second, all indexed", True, 4)
 MEMORY = Measure("Memory, MB", False, 2)
 START = Measure("Warm start to first search, s", False, 5)
 _SPEEDS = [SEARCH, SEARCH_TAIL, ADD, BULK, TURNS, MEMORY, START]
-_CONTEXT = "Context for a new turn, p50 ms"
+_CONTEXTS = ("Context right after the turn's add, p50 ms", "Context that stores the turn, p50 ms")
 _PACED_SEARCH = "Search at the same pace, p50 ms"
 _FAILED = "Failed turns"
 
@@ -97,22 +98,26 @@ def _ask(system: System, histories: list[History]) -> Figures:
 
 
 def _time_contexts(system: Memsvc, histories: list[History]) -> Figures:
-    """The same questions, as the turns of new sessions. The time includes storing the turn.
+    """The same questions as the turns of new sessions, recalled for in each of three ways in turn.
 
-    Each is also searched for after an equal pause, since a machine that has idled answers slower.
+    All three follow a new reply and a pause, since a machine that has idled answers slower.
     """
-    times, searches = [], []
+    times = defaultdict(list)
+    ways = cycle([_PACED_SEARCH, *_CONTEXTS])
     for history in histories:
-        turns = _turns(history, "contexts")
+        user, turns = history["id"], _turns(history, "contexts")
         for question, (asked, answer) in zip(history["questions"], turns, strict=False):
-            turn = asked | {"content": question["query"]}
-            asking = (history["id"], question["query"], history["now"])
-            searches.append(milliseconds(system.search, *asking))
+            turn, way = asked | {"content": question["query"]}, next(ways)
+            if added := way != _CONTEXTS[-1]:
+                system.add(user, [turn])
+            if way == _PACED_SEARCH:
+                call = partial(system.search, user, question["query"], history["now"])
+            else:
+                call = partial(system.context, user, turn, stored=added)
+            times[way].append(milliseconds(call))
+            system.add(user, [answer])
             time.sleep(_PAUSE_SECONDS)
-            times.append(milliseconds(system.context, history["id"], turn))
-            system.add(history["id"], [answer])
-            time.sleep(_PAUSE_SECONDS)
-    return {_CONTEXT: percentile(times), _PACED_SEARCH: percentile(searches)}
+    return {way: percentile(each) for way, each in times.items()}
 
 
 def _time_adds(system: System, histories: list[History], adds: int) -> float:
@@ -186,9 +191,10 @@ def report(results: dict[str, Figures]) -> None:
     rows.append([_FAILED, *(figures[_FAILED] for figures in results.values()), None, None])
     print_table(["", *results, "Lead over the better peer", "Target"], rows)
     if own_figures := results.get("memsvc"):
-        context, search = own_figures[_CONTEXT], own_figures[_PACED_SEARCH]
-        print(f"{_CONTEXT}: {context:.1f}. {_PACED_SEARCH}: {search:.1f}.")
-        print(f"A context costs {context / search:.2f} searches (target: at most 1.5).")
+        search = own_figures[_PACED_SEARCH]
+        print(f"{_PACED_SEARCH}: {search:.1f}. A context should cost at most 1.5 of them.")
+        for label in _CONTEXTS:
+            print(f"{label}: {own_figures[label]:.1f}, or {own_figures[label] / search:.2f}.")
 
 
 def draw(results: dict[str, Figures], path: Path) -> None:

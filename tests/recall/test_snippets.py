@@ -91,6 +91,21 @@ def test_a_snippet_is_the_matching_stretch_of_a_long_message(say, recall, small_
     assert snippet.text.endswith("zebra.")
 
 
+def test_when_room_is_short_many_brief_matches_go_before_a_wordy_one(say, recall, small_talk):
+    say("a", *(f"Smoky tea, smoky tea: cup {number}." for number in range(5)))
+    say("b", "The smoky tea was fine. " + "We then walked 3 miles along Lake Biwa. " * 8)
+    for number in range(6):
+        say(f"c{number}", f"My tea of day {number} was smoky.")
+    found = texts(recall("smoky tea", k=None, budget_tokens=330))
+    assert sum(text.startswith("My tea") for text in found) == 6
+
+
+def test_a_weak_match_loses_its_greeting_and_keeps_its_news(say, recall, small_talk):
+    say("a", *(f"Smoky tea, smoky tea: cup {number}." for number in range(5)))
+    say("b", "Hey Mio! I bought tea in Uji. It cost 900 yen. How are you?")
+    assert "I bought tea in Uji. It cost 900 yen." in texts(recall("smoky tea", k=6))
+
+
 def test_without_k_the_budget_decides(say, recall, small_talk):
     say("a", *(f"Tea number {number} was a smoky one." for number in range(30)))
     counts = []

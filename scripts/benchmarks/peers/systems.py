@@ -77,9 +77,9 @@ class Memsvc(System):
         found = self.server.post(f"/v1/users/{user}/search", {"query": query, "k": K, "now": now})
         return [hit["id"] for hit in found["results"]]
 
-    def context(self, user: str, question: Message) -> None:
+    def context(self, user: str, question: Message, *, stored: bool = False) -> None:
         path = f"/v1/users/{user}/sessions/{question['session']}/context"
-        self.server.post(path, {"messages": [_without_session(question)]})
+        self.server.post(path, {"messages": [] if stored else [_without_session(question)]})
 
     def turn(self, user: str, question: Message, answer: Message) -> None:
         self.context(user, question)
