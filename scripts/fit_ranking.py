@@ -101,9 +101,12 @@ def store(memory: Memory, histories: Sequence[History]) -> None:
 
 def ask(memory: Memory, history: History) -> Iterator[Example]:
     user, now = UserRef("default", history["id"]), datetime.fromisoformat(history["now"])
+    with memory.database.reading(user) as scope:
+        view = memory.recall.retrieval.view(scope)
+    assert view
     for question in history["questions"]:
         found = memory.recall.retrieval.retrieve(
-            user, question["query"], now=now, filters=Filters(), messages=K
+            view, question["query"], now=now, filters=Filters(), messages=K
         )
         assert found and found.pool
         message_ids = found.pool.message_id.tolist()

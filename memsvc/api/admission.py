@@ -11,7 +11,7 @@ from contextlib import asynccontextmanager
 
 from memsvc.machine import CORES
 
-_PLACES = CORES + 1
+_PLACES = max(CORES, 2)
 # A request that takes longer is large, or is waiting for a lock, and must not hold up the rest.
 _TURN_SECONDS = 0.25
 

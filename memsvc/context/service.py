@@ -20,11 +20,11 @@ from memsvc.conversations.batches import Incoming, read_batch
 from memsvc.conversations.listing import Paging
 from memsvc.conversations.service import Conversations
 from memsvc.facts.pinned import app_facts
-from memsvc.recall.models import Snippet
+from memsvc.recall.retrieval import View
 from memsvc.recall.service import Recall
 from memsvc.store.database import Database
 from memsvc.store.messages import StoredSession, find_session, open_session
-from memsvc.store.scope import Scope, UserRef
+from memsvc.store.scope import NOBODY, Scope, UserRef
 from memsvc.summaries.service import Summaries
 
 _SEARCHES = 2
@@ -55,11 +55,11 @@ class Contexts:
         with self._database.reading(user) as scope:
             options = resolve(request, scope.policy, scope.now)
             search = self._foresee(scope, session, incoming, options)
-            before = (scope.user_id, scope.epoch)
+            view = self._recall.retrieval.view(scope) if search else None
         found, searches = None, 0
         while True:
             if search:
-                found = Found(search, self._search(user, search, options), *before)
+                found = self._search(view, search, options)
                 searches += 1
             try:
                 with self._database.writing(user) as scope:
@@ -71,6 +71,8 @@ class Contexts:
                     )
             except SearchNeeded as needed:
                 search = needed.search
+                with self._database.reading(user) as scope:
+                    view = self._recall.retrieval.view(scope)
             except _Unrecorded as unrecorded:
                 return unrecorded.context
             else:
@@ -97,16 +99,19 @@ class Contexts:
             return None
         return search
 
-    def _search(self, user: UserRef, search: Search, options: Options) -> Sequence[Snippet]:
+    def _search(self, view: View | None, search: Search, options: Options) -> Found:
+        if view is None:
+            return Found(search, (), NOBODY, 0)
         k, tokens = search.allowance(options)
-        return self._recall.snippets(
-            user,
+        snippets = self._recall.snippets(
+            view,
             search.turns,
             now=options.now,
             k=k,
             budget_tokens=tokens - FRAME_TOKENS,
             exclude=search.exclude,
         )
+        return Found(search, snippets, view.scope.user_id, view.scope.epoch)
 
     def _mark(self, scope: Scope, turns: Sequence[str], options: Options) -> str:
         """Equal for two searches that ask the same of the same messages."""

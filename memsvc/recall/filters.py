@@ -15,7 +15,7 @@ from memsvc.recall.terms import hash_terms
 
 @dataclass(frozen=True, slots=True)
 class Filters:
-    session: str | None = None
+    session_id: int | None = None
     roles: Collection[str] = ()
     since: datetime | None = None
     until: datetime | None = None
@@ -33,11 +33,11 @@ class Filters:
             served[ranges(starts, stops - starts)] = False
         return served
 
-    def eligible(self, index: UserIndex, served: Mask, session_id: int | None) -> Mask:
-        """The rows that may be results. `session_id` is None if there is no such session."""
+    def eligible(self, index: UserIndex, served: Mask) -> Mask:
+        """The rows that may be results."""
         eligible = served.copy()
-        if self.session is not None:
-            eligible &= index["session_id"] == session_id
+        if self.session_id is not None:
+            eligible &= index["session_id"] == self.session_id
         for role in ROLES.keys() - self.roles if self.roles else ():
             eligible &= index["role"] != ROLES[role]
         if self.since:

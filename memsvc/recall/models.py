@@ -1,8 +1,7 @@
 """What recall is asked, and what it answers."""
 
-from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from pydantic import Field, ValidationInfo, field_validator
 
@@ -65,8 +64,7 @@ class SearchReply(Model):
     pending: int = Field(description="The user's chunks that only keywords can find as yet.")
 
 
-@dataclass(frozen=True, slots=True)
-class Snippet:
+class Snippet(NamedTuple):
     """A stretch of an old message. `text` is the message's text from `start` to `stop`."""
 
     message_id: int
@@ -88,4 +86,4 @@ class Snippet:
     def narrowed(self, start: int, stop: int) -> "Snippet":
         """Only that part of `text`."""
         text = self.text[start:stop]
-        return replace(self, start=self.start + start, stop=self.start + stop, text=text)
+        return self._replace(start=self.start + start, stop=self.start + stop, text=text)

@@ -135,7 +135,7 @@ def find_signals(pool: Pool, weights: Mapping[str, float] = WEIGHTS) -> Signals:
         "length": np.log((1 + np.minimum(pool.length, _ENOUGH_TERMS)) / (1 + _ENOUGH_TERMS)),
         "long_reply": pool.has(Trait.OF_LONG_REPLY),
         "early_in_session": -np.log1p(np.minimum(pool.position, 30)),
-        "every_keyword": pool.term_counts.all(axis=0) & pool.wants_every_term,
+        "every_keyword": np.logical_and(pool.term_counts.all(axis=0), pool.wants_every_term),
         "identifier": identifiers.sum(axis=0) / max(len(identifiers), 1),
     }
     if pool.periods:

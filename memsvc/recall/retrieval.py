@@ -15,8 +15,7 @@ from memsvc.recall.query import Query, read_query
 from memsvc.recall.ranking import Pool
 from memsvc.settings import Settings
 from memsvc.store.database import Database
-from memsvc.store.messages import find_session
-from memsvc.store.scope import NOBODY, Scope, UserRef
+from memsvc.store.scope import NOBODY, Scope
 from memsvc.vectors.chroma.mirror import Candidates
 from memsvc.vectors.service import Vectors
 
@@ -26,9 +25,15 @@ _MIN_SHARE_FOR_CHROMA = 0.4
 
 
 @dataclass(frozen=True, slots=True)
-class Retrieved:
+class View:
+    """A user as a snapshot showed them. It outlives the snapshot's connection."""
+
     scope: Scope
-    """It has ended."""
+    index: UserIndex
+
+
+@dataclass(frozen=True, slots=True)
+class Retrieved:
     query: Query
     pool: Pool | None
     pending: int
@@ -41,9 +46,12 @@ class Retrieval:
         self._chroma_min_chunks = settings.chroma_min_chunks
         self.indexes = IndexCache(vectors.encoder, settings.index_cache_mb * 2**20)
 
+    def view(self, scope: Scope) -> View | None:
+        return None if scope.user_id == NOBODY else View(scope, self.indexes.current(scope))
+
     def retrieve(
         self,
-        user: UserRef,
+        view: View,
         text: str,
         *,
         earlier: str = "",
@@ -51,13 +59,11 @@ class Retrieval:
         filters: Filters,
         messages: int,
     ) -> Retrieved | None:
-        """A pool from which to choose that many messages. None if the user has none."""
-        with self._database.reading(user) as scope:
-            if scope.user_id == NOBODY:
-                return None
-            index = self.indexes.current(scope)
-            session = find_session(scope, filters.session) if filters.session else None
-        # No connection and no lock is held while the encoder runs.
+        """A pool from which to choose that many messages. None if the user has none.
+
+        The encoder runs here, so the caller should hold no connection and no lock.
+        """
+        scope, index = view.scope, view.index
         query = read_query(text, now or scope.now, list(index.speakers), earlier)
         centred = self._embed(scope.user_id, index, query)
         candidates = self._ask_chroma(scope.user_id, index, centred, messages)
@@ -65,11 +71,11 @@ class Retrieval:
             if not len(index):
                 return None
             served = filters.served(index, scope.cutoff)
-            eligible = filters.eligible(index, served, session.id if session else None)
+            eligible = filters.eligible(index, served)
             reach = Reach(served, eligible, _near(index, candidates, eligible, messages))
             pool = Pooling(index, self._vectors.encoder, query, centred).gather(reach, messages)
             pending = np.count_nonzero(served & (index.embeddings.stamps == 0))
-        return Retrieved(scope, query, pool, int(pending))
+        return Retrieved(query, pool, int(pending))
 
     def _embed(self, user_id: int, index: UserIndex, query: Query) -> Floats | None:
         """None where keywords must do alone."""

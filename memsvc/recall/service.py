@@ -10,16 +10,18 @@ from memsvc.recall.filters import Filters
 from memsvc.recall.models import SearchReply, SearchRequest, SearchResult, Snippet
 from memsvc.recall.query import is_pleasantry, lead_in
 from memsvc.recall.ranking import WEIGHTS, Pool, best_of_each_message, find_signals, weigh
-from memsvc.recall.retrieval import Retrieval, Retrieved
+from memsvc.recall.retrieval import Retrieval, View
 from memsvc.recall.snippets import Selection, shortlist, with_neighbours
 from memsvc.recall.sources import Source, load_sources
 from memsvc.settings import Settings
 from memsvc.store.database import Database
+from memsvc.store.messages import find_session
 from memsvc.store.scope import NOBODY, UserRef
 from memsvc.vectors.service import Vectors
 
 RERANK_DEPTH = 24
 
+_NO_SESSION = 0
 _TOKENS_PER_SNIPPET = 30
 _MAX_SNIPPETS = 1_000
 # An old system prompt is the app's instruction, and no memory.
@@ -33,15 +35,20 @@ class Recall:
         self.retrieval = Retrieval(database, vectors, settings)
 
     def search(self, user: UserRef, request: SearchRequest) -> SearchReply:
+        with self._database.reading(user) as scope:
+            view = self.retrieval.view(scope)
+            session = find_session(scope, request.session) if request.session else None
+        if view is None:
+            return SearchReply(results=[], pending=0)
         filters = Filters(
-            session=request.session,
+            session_id=session.id if session else _NO_SESSION if request.session else None,
             roles=[request.role] if request.role else (),
             since=request.since,
             until=request.until,
             metadata=request.metadata,
         )
         found = self.retrieval.retrieve(
-            user, request.query, now=request.now, filters=filters, messages=request.k
+            view, request.query, now=request.now, filters=filters, messages=request.k
         )
         if found is None or (pool := found.pool) is None:
             return SearchReply(results=[], pending=found.pending if found else 0)
@@ -50,7 +57,7 @@ class Recall:
         scores = weigh(signals)
         depth = max(request.k, RERANK_DEPTH) if request.rerank else request.k
         best = best_of_each_message(pool, scores, depth)
-        sources = self._load(found, pool.message_id[best].tolist())
+        sources = self._load(view, pool.message_id[best].tolist())
         sourced = {
             place: source
             for place in best
@@ -72,7 +79,7 @@ class Recall:
 
     def snippets(
         self,
-        user: UserRef,
+        view: View,
         turns: Sequence[str],
         *,
         now: datetime,
@@ -87,7 +94,7 @@ class Recall:
         if not turns or k == 0 or budget_tokens <= 0 or is_pleasantry(turns):
             return []
         found = self.retrieval.retrieve(
-            user,
+            view,
             turns[-1],
             earlier=lead_in(turns),
             now=now,
@@ -98,7 +105,7 @@ class Recall:
             return []
         scores = weigh(find_signals(pool))
         places = shortlist(pool, scores, k, budget_tokens)
-        sources = self._load(found, with_neighbours(pool, places))
+        sources = self._load(view, with_neighbours(pool, places))
         selection = Selection(found.query, pool, sources, budget_tokens, shown=turns)
         return selection.fill(places, scores, k)
 
@@ -115,8 +122,8 @@ class Recall:
                 else:
                     indexes.current(scope)
 
-    def _load(self, found: Retrieved, message_ids: Iterable[int]) -> dict[int, Source]:
-        with self._database.glancing(found.scope) as scope:
+    def _load(self, view: View, message_ids: Iterable[int]) -> dict[int, Source]:
+        with self._database.glancing(view.scope) as scope:
             return load_sources(scope, message_ids)
 
     def _reread(self, query: str, pool: Pool, sourced: dict[int, Source]) -> NDArray[np.float32]:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from datetime import date
 from itertools import dropwhile, filterfalse
 from typing import Any
@@ -143,11 +142,11 @@ class Selection:
 
     def _tells(self, sentence: str) -> bool:
         folded = fold(sentence)
+        if GREETING.fullmatch(folded):
+            return False
         terms = find_terms(folded)
         if not self._query.terms.keys().isdisjoint(terms):
             return True
-        if len(terms) <= _SMALL_TALK_TERMS and GREETING.fullmatch(folded):
-            return False
         traits = find_traits(sentence, folded, of_long_reply=False)
         if traits & (Trait.ASKS | Trait.OF_LISTENER):
             return False
@@ -213,7 +212,7 @@ class Selection:
         self._spare -= extra
         self._told.add(gist)
         self._headings.add(_heading(snippet))
-        self._chosen[place] = replace(snippet, score=held.score) if held else snippet
+        self._chosen[place] = snippet._replace(score=held.score) if held else snippet
         return True
 
     def _cost(self, snippet: Snippet) -> int:

@@ -47,7 +47,7 @@ def fold(text: str) -> str:
 def find_terms(folded: str) -> list[str]:
     """Stems of words, pairs of characters where words are not spaced, and whole identifiers."""
     terms = _stem(find_words(folded))
-    for han_and_kana, hangul, clusters in _UNSPACED.findall(folded):
+    for han_and_kana, hangul, clusters in () if folded.isascii() else _UNSPACED.findall(folded):
         if han_and_kana:
             # One kanji is often a word, and one kana seldom.
             terms += _HAN.findall(han_and_kana) + _pairs(han_and_kana)

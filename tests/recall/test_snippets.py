@@ -8,8 +8,10 @@ from memsvc.chat.tokens import estimate_text
 def recall(memory, user, settle):
     def snippets(*turns, k=1, budget_tokens=2_000, exclude=()):
         settle()
+        with memory.database.reading(user) as scope:
+            view = memory.recall.retrieval.view(scope)
         return memory.recall.snippets(
-            user, turns, now=clock.now(), k=k, budget_tokens=budget_tokens, exclude=exclude
+            view, turns, now=clock.now(), k=k, budget_tokens=budget_tokens, exclude=exclude
         )
 
     return snippets
@@ -93,11 +95,12 @@ def test_a_snippet_is_the_matching_stretch_of_a_long_message(say, recall, small_
 
 def test_when_room_is_short_many_brief_matches_go_before_a_wordy_one(say, recall, small_talk):
     say("a", *(f"Smoky tea, smoky tea: cup {number}." for number in range(5)))
-    say("b", "The smoky tea was fine. " + "We then walked 3 miles along Lake Biwa. " * 8)
+    say("b", "Smoky tea! " + "The smoky tea went 3 times round Lake Biwa. " * 8)
     for number in range(6):
         say(f"c{number}", f"My tea of day {number} was smoky.")
-    found = texts(recall("smoky tea", k=None, budget_tokens=330))
-    assert sum(text.startswith("My tea") for text in found) == 6
+    assert "b" in {each.session for each in recall("smoky tea", k=6)}
+    sessions = {each.session for each in recall("smoky tea", k=None, budget_tokens=330)}
+    assert sessions >= {f"c{number}" for number in range(6)}
 
 
 def test_a_weak_match_loses_its_greeting_and_keeps_its_news(say, recall, small_talk):
