@@ -5,6 +5,7 @@ import unicodedata
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from memsvc.recall.seasons import SEASON, read_season
 from memsvc.recall.wording import LOOKS_BACK
 
 _MAX_PHRASES = 4
@@ -41,12 +42,12 @@ _KOREAN = (
     rf"|(?<!\d)(?:{_YEAR}년 ?)?{_MONTH_NUMBER}월(?: ?\d\d?일)?"
 )
 _PHRASE = re.compile(
-    rf"(?<![a-z0-9/.])(?P<en>{_NUMERIC}|{_ENGLISH})(?![a-z0-9])"
+    rf"(?P<season>{SEASON})|(?<![a-z0-9/.])(?P<en>{_NUMERIC}|{_ENGLISH})(?![a-z0-9])"
     rf"|(?P<ja>{_JAPANESE})|(?P<zh>{_CHINESE})|(?P<ko>{_KOREAN})|(?P<th>เมื่อวาน|วันนี้)"
 )
 
 # "What shall I cook today?" does not ask for today's messages.
-_AS_OFTEN_AHEAD = re.compile(f"today|this .+|{_WEEKDAY}|今.|.曜日|本周|这个月|오늘|올해|วันนี้")
+_AS_OFTEN_AHEAD = re.compile(f"today|this .+|{_WEEKDAY}|この.|今.|.曜日|本周|这个月|오늘|올해|วันนี้")
 
 # Everyday wordings that dateparser knows by another.
 _REWORDINGS = {
@@ -68,6 +69,8 @@ _REWORDINGS = {
 }
 _REWORDED = re.compile("|".join(_REWORDINGS))
 _KANJI_NUMBER = re.compile("[一二三四五六七八九十]{1,3}(?=[年月日週ヶかカ天周个])")
+_YEARS_BEFORE_ERA = {"令和": 2018, "平成": 1988, "昭和": 1925}
+_ERA_YEAR = re.compile(rf"({'|'.join(_YEARS_BEFORE_ERA)})(\d\d?|元)(?=年)")
 _SHORT_WEEKDAY = re.compile("(?<=[月火水木金土日]曜)(?!日)")
 
 
@@ -78,7 +81,7 @@ class Period:
 
 
 def find_periods(folded: str, now: datetime) -> list[Period]:
-    """The calendar days, weeks, months and years that a text names, at the offset of `now`."""
+    """The days, weeks, months, seasons and years that a text names, at the offset of `now`."""
     text = _reword(folded)
     periods: list[Period] = []
     previous_end = None
@@ -92,7 +95,10 @@ def find_periods(folded: str, now: datetime) -> list[Period]:
             continue
         if re.fullmatch(r"\d+日", phrase):  # 先月の15日. Alone, it would be read as 15 days ago.
             phrase = f"{periods[-1].start.month}月{phrase}" if narrows else ""
-        period = _read(phrase, str(found.lastgroup), base, inside=narrows)
+        language = str(found.lastgroup)
+        if re.fullmatch(f"{_YEAR}年", phrase):  # Or it would be read as that many years ago.
+            phrase, language = phrase[:-1], "en"
+        period = _read(phrase, language, base, inside=narrows)
         previous_end = found.end() if period else None
         if period:
             periods[len(periods) - narrows :] = [period]
@@ -101,7 +107,12 @@ def find_periods(folded: str, now: datetime) -> list[Period]:
 
 def _reword(text: str) -> str:
     text = _REWORDED.sub(lambda found: _REWORDINGS[found.group()], text)
-    return _SHORT_WEEKDAY.sub("日", _KANJI_NUMBER.sub(_in_digits, text))
+    text = _ERA_YEAR.sub(_in_common_era, _KANJI_NUMBER.sub(_in_digits, text))
+    return _SHORT_WEEKDAY.sub("日", text)
+
+
+def _in_common_era(found: re.Match[str]) -> str:
+    return str(_YEARS_BEFORE_ERA[found[1]] + int(found[2].replace("元", "1")))
 
 
 def _in_digits(found: re.Match[str]) -> str:
@@ -113,6 +124,9 @@ def _in_digits(found: re.Match[str]) -> str:
 
 
 def _read(phrase: str, language: str, base: datetime, *, inside: bool) -> Period | None:
+    if language == "season":
+        return Period(*read_season(phrase, base))
+
     from dateparser.date import DateDataParser
 
     local = base.replace(tzinfo=None)

@@ -41,6 +41,17 @@ def periods(query):
         ("先週の月曜日", "2024-01-08", 1),
         ("去年の1月", "2023-01-01", 31),
         ("先月の15日", "2023-12-15", 1),
+        ("2021年に行った所", "2021-01-01", 365),
+        ("2022年の8月", "2022-08-01", 31),
+        ("令和5年3月の旅行", "2023-03-01", 31),
+        ("平成三十一年", "2019-01-01", 365),
+        ("令和元年5月1日", "2019-05-01", 1),
+        ("Where was I last summer?", "2023-06-01", 92),
+        ("last winter", "2022-12-01", 90),
+        ("What did I buy this winter?", "2023-12-01", 91),
+        ("in the fall of 2021", "2021-09-01", 91),
+        ("去年の夏に行った所", "2023-06-01", 92),
+        ("2021年春", "2021-03-01", 92),
         ("我昨天吃了什么", "2024-01-17", 1),
         ("지난주에", "2024-01-08", 7),
     ],
@@ -63,13 +74,21 @@ def test_days_begin_at_the_offset_of_now():
 
 
 def test_today_and_a_weekday_count_only_when_the_query_looks_back():
-    for ahead in ("What shall I cook today?", "Book a table for Friday", "今日は何を食べたい？"):
+    for ahead in (
+        "What shall I cook today?",
+        "Book a table for Friday",
+        "この夏の予定は？",
+        "Any plans this summer?",
+        "今日は何を食べたい？",
+    ):
         assert periods(ahead) == []
     for back in ("What did I cook on Wednesday?", "水曜日に何を食べた？"):
         assert periods(back) == [("2024-01-17", 1)]
 
 
-DATE_PARTS = "0|1|12|31|99|2023|1900|年|月|日|の|前|先週|先月|金曜|十|/|.|-| |in |may |last |월|ago"
+DATE_PARTS = (
+    "0|1|12|31|99|2023|1900|年|月|日|の|前|冬|令和|先週|先月|金曜|十|/|.|-| |in |may |last |월|ago"
+)
 
 
 @given(st.lists(st.sampled_from(DATE_PARTS.split("|")), max_size=8).map("".join))
