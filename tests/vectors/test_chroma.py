@@ -17,6 +17,7 @@ from memsvc.store.scope import UserRef
 from memsvc.store.tables.chunks import chunks
 from memsvc.vectors.chroma import mirror
 from memsvc.vectors.stored import Encoded, save_vectors
+from tests.forgetting.helpers import on_disk
 from tests.support.processes import eventually, free_port
 
 CANARY = "tangerine-walrus"
@@ -220,4 +221,20 @@ def test_a_chroma_server_is_used_outlived_and_purged(chroma_server, history, mem
     assert chroma_server.collections() == []
     user.served()
     memory.vectors.purge_all()
+    assert chroma_server.collections() == []
+
+
+def test_text_is_scrubbed_while_the_chroma_server_is_down(chroma_server, history, memory, admin):
+    history(20).served()
+    chroma_server.kill()
+    receipt = admin.delete("/v1/admin/users/aiko").json()
+    assert on_disk(memory, CANARY)
+    with pytest.raises(Unavailable):
+        memory.forgetting.scrubber.scrub_now()
+    assert not on_disk(memory, CANARY)
+    assert admin.get(f"/v1/admin/erasures/{receipt['id']}").json()["state"] == "deleted"
+
+    chroma_server.start()
+    memory.forgetting.scrubber.scrub_now()
+    assert admin.get(f"/v1/admin/erasures/{receipt['id']}").json()["state"] == "scrubbed"
     assert chroma_server.collections() == []

@@ -48,6 +48,7 @@ class Scrubber:
         # The job and all who wait for a scrub push the same pass along, in turns.
         self._turn = threading.Lock()
         self._pass: Steps | None = None
+        self._rewritten: set[int] = set()
         self._resume_at = 0.0
         self._retry_at = clock.now()
 
@@ -117,11 +118,19 @@ class Scrubber:
             if not pending:
                 return
             self._log.flush()
-            for user_id in {row.erased_user_id for row in pending} - {None}:
-                self._vectors.purge(user_id)
-                yield 0
-            if any(row.counts for row in pending):
+            outage = None
+            try:
+                for user_id in {row.erased_user_id for row in pending} - {None}:
+                    self._vectors.purge(user_id)
+                    yield 0
+            except Unavailable as error:
+                # The text must not stay in the database's files for as long as Chroma is down.
+                outage = error
+            if (erased := {row.id for row in pending if row.counts}) - self._rewritten:
                 yield from self._rewriter.rewrite()
+            self._rewritten = erased if outage else set()
+            if outage:
+                raise outage
             finished = [{"erasure": row.id, "scrubbed_at": clock.now()} for row in pending]
             with self._backend.transaction() as connection:
                 connection.execute(_FINISH, finished)
