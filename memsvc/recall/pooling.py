@@ -8,7 +8,7 @@ from memsvc.recall.index.arrays import Floats, Mask, Rows, distinct, largest
 from memsvc.recall.index.postings import count_in
 from memsvc.recall.index.user_index import ROLES, UserIndex
 from memsvc.recall.query import Query
-from memsvc.recall.ranking import REACH, Pool, closeness_in_time
+from memsvc.recall.ranking import ECHO_REACH, REACH, Pool, closeness_in_time
 from memsvc.recall.terms import hash_terms
 from memsvc.vectors.models import Encoder
 
@@ -79,6 +79,7 @@ class Pooling:
             eligible=reach.eligible[rows],
             has_vector=has_vector,
             similarity=self._similarity(rows),
+            resemblance=index.embeddings.resemblance(rows, ECHO_REACH),
             term_counts=count_in(self._holders, rows),
             term_shares=self._shares,
             identifier_terms=self._identifying,

@@ -17,23 +17,24 @@ from memsvc.recall.traits import Trait
 Signals = dict[str, NDArray[Any]]
 
 FITTED_WEIGHTS = {
-    "meaning": 3.63,
-    "meaning_of_question": 3.47,
-    "meaning_of_reply": 1.16,
-    "meaning_nearby": 5.03,
+    "meaning": 3.80,
+    "meaning_of_question": 3.97,
+    "meaning_of_reply": 1.15,
+    "meaning_nearby": 4.87,
     "meaning_of_session": 7.77,
-    "keywords": 2.53,
+    "echo": -1.12,
+    "keywords": 2.49,
     "keywords_of_session": 0.78,
-    "related_words": 4.96,
-    "speaker": 2.86,
+    "related_words": 4.97,
+    "speaker": 2.77,
     "date": 4.59,
-    "tells_when": 1.36,
-    "about_the_speaker": 0.34,
-    "specific": 0.60,
+    "tells_when": 1.24,
+    "about_the_speaker": 0.33,
+    "specific": 0.59,
     "asks": -0.43,
-    "length": 0.24,
-    "long_reply": -1.19,
-    "early_in_session": 0.22,
+    "length": 0.30,
+    "long_reply": -0.99,
+    "early_in_session": 0.12,
 }
 # Set by hand, as the labelled questions are all sentences and quote no identifiers. Whoever types
 # bare keywords or an order number wants the chunks that hold them, above all others.
@@ -46,6 +47,7 @@ WEIGHTS = FITTED_WEIGHTS | {
 
 REACH = 3
 """How many chunks to each side count as nearby."""
+ECHO_REACH = 2
 
 # What a chunk inherits from the chunk so many places on. A reply leans on what came before it.
 _NEARBY = {-3: 0.55, -2: 0.75, -1: 0.8, 1: 0.65, 2: 0.6, 3: 0.45}
@@ -81,6 +83,8 @@ class Pool:
     """The chunks that may be results. The others only inform their neighbours."""
     has_vector: Mask
     similarity: Floats
+    resemblance: Floats
+    """By gap and chunk: how like it is to the chunk so many places before it in the pool."""
     term_counts: Floats
     """By term of the query and chunk."""
     term_shares: Floats
@@ -123,6 +127,7 @@ def find_signals(pool: Pool, weights: Mapping[str, float] = WEIGHTS) -> Signals:
         "meaning_of_reply": talk.shifted(meaning, 1),
         "meaning_nearby": nearby[0],
         "meaning_of_session": talk.best_of_session(meaning),
+        "echo": talk.most_of_predecessors(pool.resemblance),
         "keywords": (_OWN_SHARE * keywords + (1 - _OWN_SHARE) * around) / best,
         "keywords_of_session": pool.term_shares @ talk.best_of_session(matches) / best,
         "related_words": nearby[1 + len(matches) :].sum(axis=0) / max(len(related), 1),
@@ -216,6 +221,13 @@ class _Conversation:
             takers, givers = _aligned(offset)
             np.maximum(best[..., takers], values[..., givers] * inherited, out=best[..., takers])
         return best
+
+    def most_of_predecessors(self, by_gap: Floats) -> Floats:
+        """The largest of a chunk's values for the chunks that were said just before it, or 0."""
+        most = np.zeros(by_gap.shape[1], np.float32)
+        for gap, values in enumerate(by_gap, 1):
+            np.maximum(most[gap:], values[gap:] * self._adjacent[gap], out=most[gap:])
+        return most
 
     def best_of_session(self, values: NDArray[Any]) -> NDArray[Any]:
         return np.maximum.reduceat(values, self._session_starts, axis=-1)[..., self._session]

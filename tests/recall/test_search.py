@@ -154,6 +154,18 @@ def test_other_users_and_apps_find_nothing(memory, client, say, find):
     assert find("passport") == ["My passport is in the drawer."]
 
 
+def test_only_a_reply_that_repeats_what_was_just_said_counts_as_an_echo(
+    client, say, settle, small_talk
+):
+    told, repeated = "I adopted a grey kitten.", "So you adopted a grey kitten."
+    say("a", told, repeated)
+    say("b", "I adopted a grey kitten!")
+    settle()
+    results = client.post(SEARCH, json={"query": "kitten", "explain": True}).json()["results"]
+    echoes = {result["text"]: result["signals"].get("echo", 0) for result in results}
+    assert echoes[repeated] < echoes[told] == echoes["I adopted a grey kitten!"] == 0
+
+
 def test_explained_signals_add_up_with_and_without_the_reranker(client, say, settle, small_talk):
     say("a", "私の血液型はAB型です。")
     settle()

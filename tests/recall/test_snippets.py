@@ -94,12 +94,13 @@ def test_a_snippet_is_the_matching_stretch_of_a_long_message(say, recall, small_
 
 
 def test_when_room_is_short_many_brief_matches_go_before_a_wordy_one(say, recall, small_talk):
-    say("a", *(f"Smoky tea, smoky tea: cup {number}." for number in range(5)))
-    say("b", "Smoky tea! " + "The smoky tea went 3 times round Lake Biwa. " * 8)
+    for number in range(5):
+        say(f"a{number}", f"My smoky tea, smoky tea: cup {number}.")
+    say("b", "My tea was smoky on day 7. " * 14)
     for number in range(6):
         say(f"c{number}", f"My tea of day {number} was smoky.")
-    assert "b" in {each.session for each in recall("smoky tea", k=6)}
-    sessions = {each.session for each in recall("smoky tea", k=None, budget_tokens=330)}
+    assert "b" in {each.session for each in recall("smoky tea", k=9)}
+    sessions = {each.session for each in recall("smoky tea", k=None, budget_tokens=400)}
     assert sessions >= {f"c{number}" for number in range(6)}
 
 

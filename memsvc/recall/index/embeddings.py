@@ -98,6 +98,17 @@ class Embeddings:
         scaled = (products * scales - float(mean @ centred)) / spread
         return np.where(scales > 0, scaled, 0)
 
+    def resemblance(self, rows: Rows, reach: int) -> Floats:
+        """By gap and row: the centred cosine with the one so many places before it in `rows`."""
+        scales = self._scales.values[rows, None]
+        centred = self._codes.values.take(rows, axis=0) * scales
+        centred -= (self._sum / max(self.count, 1)).astype(np.float32)
+        shrink = (scales[:, 0] > 0) / (np.sqrt(np.vecdot(centred, centred)) + np.float32(1e-6))
+        cosines = np.zeros((reach, len(rows)), np.float32)
+        for gap, row in enumerate(cosines, 1):
+            row[gap:] = np.vecdot(centred[gap:], centred[:-gap]) * shrink[gap:] * shrink[:-gap]
+        return cosines
+
     def _tally(self, rows: Rows, sign: int) -> None:
         rows = rows[self.has_vector(rows)]
         self.count += sign * len(rows)
