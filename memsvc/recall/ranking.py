@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from memsvc.recall.dates import Period
+from memsvc.recall.dates.periods import Period
 from memsvc.recall.index.arrays import Floats, Mask
 from memsvc.recall.traits import Trait
 
@@ -21,13 +21,13 @@ FITTED_WEIGHTS = {
     "meaning_of_question": 3.97,
     "meaning_of_reply": 1.15,
     "meaning_nearby": 4.87,
-    "meaning_of_session": 7.77,
+    "meaning_of_session": 7.76,
     "echo": -1.12,
     "keywords": 2.49,
     "keywords_of_session": 0.78,
     "related_words": 4.97,
     "speaker": 2.77,
-    "date": 4.59,
+    "date": 4.60,
     "tells_when": 1.24,
     "about_the_speaker": 0.33,
     "specific": 0.59,

@@ -22,7 +22,8 @@ from memsvc.vectors.service import Vectors
 RERANK_DEPTH = 24
 
 _NO_SESSION = 0
-_TOKENS_PER_SNIPPET = 30
+# Of the budget, for each message in the pool. That is about three times as many as will fit.
+_TOKENS_PER_CANDIDATE = 20
 _MAX_SNIPPETS = 1_000
 # An old system prompt is the app's instruction, and no memory.
 _SNIPPET_ROLES = ("user", "assistant", "tool")
@@ -99,7 +100,7 @@ class Recall:
             earlier=lead_in(turns),
             now=now,
             filters=Filters(roles=_SNIPPET_ROLES, hidden_messages=exclude),
-            messages=min(k or _MAX_SNIPPETS, budget_tokens // _TOKENS_PER_SNIPPET),
+            messages=min(k or _MAX_SNIPPETS, budget_tokens // _TOKENS_PER_CANDIDATE),
         )
         if found is None or (pool := found.pool) is None:
             return []

@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from datetime import date
-from itertools import dropwhile, filterfalse
+from datetime import date, datetime
 from typing import Any
 
 import numpy as np
@@ -15,11 +14,9 @@ from memsvc.recall.index.arrays import Rows
 from memsvc.recall.models import Snippet
 from memsvc.recall.query import Query, is_pleasantry
 from memsvc.recall.ranking import Pool
+from memsvc.recall.small_talk import without_small_talk
 from memsvc.recall.sources import Source
-from memsvc.recall.spans import Span, first_sentences, last_question, last_sentences, sentences
-from memsvc.recall.terms import find_terms, fold
-from memsvc.recall.traits import Trait, find_traits
-from memsvc.recall.wording import GREETING
+from memsvc.recall.spans import first_sentences, last_question, last_sentences
 
 # A context writes the date above each day of a session.
 _HEADING_TOKENS = 12
@@ -36,12 +33,12 @@ _SPARES = 10
 # So many of the best matches get their neighbour in any case. The rest do if they are short.
 _LEADING_MATCHES = 3
 _SHORT_BYTES = 50
-# Beyond these, matches are trimmed, so that more of them fit.
+# Beyond these, matches are trimmed if they would not all fit.
 _WHOLE_MATCHES = 5
 _BARE_ANSWER_BYTES = 24
-_SMALL_TALK_TERMS = 3
 _LEAD_IN_BYTES = 100
 _ANSWER_BYTES = 240
+_BYTES_PER_TOKEN = 3
 _MAX_CHARACTERS_PER_TOKEN = 6
 _ENDS_ASKING = re.compile(r"[?？]\W*\Z")
 
@@ -95,62 +92,53 @@ class Selection:
         self._chosen: dict[int, Snippet] = {}
         self._headings: set[tuple[str, date]] = set()
         self._told: set[str] = set()
-        self._matched: set[str] = set()
+        self._matched: set[int] = set()
 
     def fill(self, places: Sequence[int], scores: NDArray[Any], k: int | None) -> list[Snippet]:
         """At most `k` matches and their neighbours, in time order."""
-        for place in places:
+        matches = self._without_repeats(places, scores)
+        size = sum(len(match.text.encode()) for _, match in matches[:k])
+        crowded = size > _BYTES_PER_TOKEN * self._spare
+        for place, match in matches:
             if len(self._matched) == k or self._spare < _LEAST_TOKENS:
                 break
-            if match := self._whole(place, float(scores[place])):
-                neighbours = dict(self._neighbours(place, match))
-                if len(self._matched) >= _WHOLE_MATCHES:
-                    match = self._without_small_talk(match)
-                self._offer(place, match, neighbours)
-        return sorted(
-            self._chosen.values(), key=lambda each: (each.created_at, each.message_id, each.start)
-        )
+            neighbours = dict(self._neighbours(place, match))
+            if crowded and len(self._matched) >= _WHOLE_MATCHES:
+                match = match.narrowed(*without_small_talk(match.text, self._query.terms.keys()))
+            self._offer(place, match, neighbours)
+        return sorted(self._chosen.values(), key=_when)
 
-    def _offer(self, place: int, match: Snippet, neighbours: Mapping[int, Snippet]) -> None:
+    def _without_repeats(
+        self, places: Sequence[int], scores: NDArray[Any]
+    ) -> list[tuple[int, Snippet]]:
+        """A text that was said again is shown at its latest, since it may undo a correction."""
+        matches: dict[object, tuple[int, Snippet]] = {}
+        for place in places:
+            if match := self._whole(place, float(scores[place])):
+                meaning = self._meaning(place, match)
+                _, held = matches.setdefault(meaning, (place, match))
+                if _when(match) > _when(held) and not self._query.periods:
+                    matches[meaning] = place, match._replace(score=held.score)
+        return list(matches.values())
+
+    def _meaning(self, place: int, match: Snippet) -> object:
+        """Equal for repeats. The same question may get a new answer, and "yes" a new question."""
         gist = _gist(match.text)
         if gist in self._shown:
+            return place
+        before = len(gist.encode()) <= _BARE_ANSWER_BYTES and self._beside(place, -1, match)
+        return (gist, _gist(before.text)) if before and not is_pleasantry([before.text]) else gist
+
+    def _offer(self, place: int, match: Snippet, neighbours: Mapping[int, Snippet]) -> None:
+        if _gist(match.text) in self._shown:
             # The same was asked before: only its answer is news.
             answer = neighbours.get(place + 1)
             if answer and _gist(answer.text) not in self._shown:
                 self._offer(place + 1, answer, {})
-            return
-        if place - 1 in neighbours and len(gist.encode()) <= _BARE_ANSWER_BYTES:
-            # "Yes" is no repeat if it answers another question.
-            gist += _gist(neighbours[place - 1].text)
-        if gist not in self._matched and self._take(place, match):
-            self._matched.add(gist)
+        elif self._take(place, match):
+            self._matched.add(place)
             for beside, neighbour in neighbours.items():
                 self._take(beside, neighbour)
-
-    def _without_small_talk(self, match: Snippet) -> Snippet:
-        """From the first sentence that tells something to the last."""
-        spans = sentences(match.text)
-
-        def small_talk(span: Span) -> bool:
-            return not self._tells(match.text[slice(*span)])
-
-        told = list(dropwhile(small_talk, spans)) if len(spans) > 1 else []
-        if not told:
-            return match
-        last = next(filterfalse(small_talk, reversed(told[1:])), told[0])
-        return match.narrowed(told[0][0], last[1])
-
-    def _tells(self, sentence: str) -> bool:
-        folded = fold(sentence)
-        if GREETING.fullmatch(folded):
-            return False
-        terms = find_terms(folded)
-        if not self._query.terms.keys().isdisjoint(terms):
-            return True
-        traits = find_traits(sentence, folded, of_long_reply=False)
-        if traits & (Trait.ASKS | Trait.OF_LISTENER):
-            return False
-        return bool(traits) or len(terms) > _SMALL_TALK_TERMS
 
     def _neighbours(self, place: int, match: Snippet) -> Iterator[tuple[int, Snippet]]:
         """The question that `match` answers, and the answer to the one that it asks."""
@@ -218,6 +206,10 @@ class Selection:
     def _cost(self, snippet: Snippet) -> int:
         heading = 0 if _heading(snippet) in self._headings else _HEADING_TOKENS
         return heading + estimate_text(f"{snippet.speaker}: {quote(snippet.text)}")
+
+
+def _when(snippet: Snippet) -> tuple[datetime, int, int]:
+    return snippet.created_at, snippet.message_id, snippet.start
 
 
 def _heading(snippet: Snippet) -> tuple[str, date]:

@@ -1,5 +1,6 @@
 """Turns text into the terms that keyword search matches, in any script."""
 
+import re
 import threading
 import unicodedata
 import zlib
@@ -23,6 +24,7 @@ _UNSPACED = regex.compile(rf"([{_HAN_AND_KANA}]+)|(\p{{Hangul}}+)|([{_SOUTHEAST_
 _TOKEN = regex.compile(r"[\w']+")
 _HAN = regex.compile(r"\p{Han}")
 _CLUSTER = regex.compile(r"\P{M}\p{M}*")
+_OTHER_DIGIT = re.compile(r"[^\D0-9]")
 _LATIN_ACCENT = regex.compile(r"(?<=[a-z])[\u0300-\u036f]+")
 
 # A Japanese keyboard types the long-vowel mark where a hyphen is meant.
@@ -37,10 +39,11 @@ _threads = threading.local()
 
 
 def fold(text: str) -> str:
-    """One spelling for full and half width, upper and lower case, and accented letters."""
+    """One spelling for full and half width, either case, accents and any script's digits."""
     if text.isascii():
         return text.lower()
     apart = unicodedata.normalize("NFKD", text.replace("’", "'")).casefold()
+    apart = _OTHER_DIGIT.sub(lambda digit: str(int(digit.group())), apart)
     return _HYPHEN.sub("-", unicodedata.normalize("NFC", _LATIN_ACCENT.sub("", apart)))
 
 

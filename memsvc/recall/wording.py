@@ -59,15 +59,20 @@ TELLS_WHEN = _any_of(
 )
 
 PLEASANTRY = _any_of(
-    "thanks?|thx|ty|cheers|ok(?:ay)?|alright|all right|got it|i see|understood|great|cool|nice"
+    "thank(?:s| you)(?: (?:so|very) much| a lot| again)? for(?: [a-z']+){1,4}"
+    r"|thanks\W+[a-z]+(?=\W*$)"
+    "|(?:that|it) work(?:s|ed)|(?:i'll|i will|will) (?:try|do)|a (?:million|ton|bunch)"
+    "|thanks?|thx|ty|cheers|ok(?:ay)?|alright|all right|got it|i see|understood|great|cool|nice"
     "|perfect|awesome|wonderful|excellent|good|fine|sounds|makes sense|helpful|helps?|helped|much"
     "|(?:a )?lot|really|appreciated?|hi|hello|hey|bye|goodbye|see you|morning|afternoon|evening"
     "|night|lol|(?:ha)+|wow|oh|ah|no problem|many|take care|have a \\w+ day",
-    "(?:どうも|本当に)?(?:ありがと|有難|有り難)う?|ございま(?:す|した)|どうも|了解|承知|[わ分]かりました"
+    "(?:\\S{1,8}[てで](?:くれて|くださり|いただき)|どうも|本当に|いつも)?(?:ありがと|有難|有り難)[うー]?"
+    "|サンキュー|(?:参考|勉強)になり|(?:やって|試して)み(?:る|ます)|ございま(?:す|した)|どうも|了解|承知|[わ分]かりました"
     "|[わ分]かった|なるほど|助かり|助かった|(?:いた)?しました|ました|ます|です[ねよ]?|こんにち[はわ]"
     "|こんばんは|おはよう|おやすみ(?:なさい)?|さようなら|またね|よろしく(?:お願い(?:いた)?します)?"
     "|お疲れ(?:様|さま)(?:でした)?|いい(?:です)?[ねよ]|オッケー|そうなん|そう|谢谢|好的|你好|감사합니다|고마워요?|안녕하세요",
 )
+ASKS_FOR = _any_of("(?:can|could|would|will) you|please", "ください|[てで]くれ|もらえ|いただけ")
 GREETING = re.compile(r"(?:hi|hey|hello|thanks|wow|congrats|bye)\W+[^\W\d]+\W*")
 """A whole sentence. The name in it is no news."""
 ASSENT = _any_of(

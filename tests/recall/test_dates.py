@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memsvc.recall.dates import find_periods
+from memsvc.recall.dates.periods import find_periods
 from memsvc.recall.terms import fold
 
 # A Thursday in Tokyo, while it is still Wednesday in UTC.
@@ -29,7 +29,23 @@ def periods(query):
         ("in 2022", "2022-01-01", 365),
         ("two weeks ago", "2024-01-01", 7),
         ("yesterday", "2024-01-17", 1),
-        ("last weekend", "2024-01-14", 1),
+        ("last weekend", "2024-01-13", 2),
+        ("先週末", "2024-01-13", 2),
+        ("on Tuesday last week", "2024-01-09", 1),
+        ("last week on Sunday", "2024-01-14", 1),
+        ("on January 12 last year", "2023-01-12", 1),
+        ("in January of last year", "2023-01-01", 31),
+        ("last January", "2023-01-01", 31),
+        ("on the 3rd?", "2024-01-03", 1),
+        ("on the 25th", "2023-12-25", 1),
+        ("on the 3rd of last month", "2023-12-03", 1),
+        ("on 8/12", "2023-08-12", 1),
+        ("between March and May", "2023-03-01", 92),
+        ("since November", "2023-11-01", 78),
+        ("3月から5月まで", "2023-03-01", 92),
+        ("先月10日", "2023-12-10", 1),
+        ("今月3日に話した", "2024-01-03", 1),
+        ("ゆうべ", "2024-01-17", 1),
         ("先週話した本", "2024-01-08", 7),
         ("８月１２日の夕食", "2023-08-12", 1),
         ("八月十二日", "2023-08-12", 1),
@@ -87,7 +103,8 @@ def test_today_and_a_weekday_count_only_when_the_query_looks_back():
 
 
 DATE_PARTS = (
-    "0|1|12|31|99|2023|1900|年|月|日|の|前|冬|令和|先週|先月|金曜|十|/|.|-| |in |may |last |월|ago"
+    "0|1|12|31|99|2023|1900|年|月|日|の|前|冬|令和|先週|先月|金曜|十"
+    "|/|.|-| |in |may |last |since |から|on the |th|월|ago"
 )
 
 
@@ -104,6 +121,7 @@ def test_several_dates_are_all_found():
     "query",
     [
         "May I march on?",
+        "on the 3rd floor",
         "It cost 2000 yen",
         "order 2023-1004",
         "13月45日",

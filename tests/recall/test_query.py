@@ -66,6 +66,15 @@ def test_a_long_paste_is_read_at_both_ends():
         "ありがとう、助かりました。",
         "はい、わかりました",
         "了解です",
+        "Thanks, that worked!",
+        "Thanks, Claude!",
+        "Thanks a million!",
+        "Got it, thanks for the info",
+        "教えてくれてありがとう",
+        "いつもありがとー！",
+        "ありがとう、やってみます",
+        "参考になりました",
+        "サンキュー",
     ],
 )
 def test_pleasantries_ask_for_nothing(turn):
@@ -74,7 +83,16 @@ def test_pleasantries_ask_for_nothing(turn):
 
 @pytest.mark.parametrize(
     "turn",
-    ["Thanks! And my address?", "Thanks, now the invoice", "猫", "うどん", "why", "それは？"],
+    [
+        "Thanks! And my address?",
+        "Thanks, now the invoice",
+        "Thanks for that. Book Kyoto.",
+        "ありがとう。次は京都の宿",
+        "猫",
+        "うどん",
+        "why",
+        "それは？",
+    ],
 )
 def test_anything_more_is_no_pleasantry(turn):
     assert not is_pleasantry([turn])

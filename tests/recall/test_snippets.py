@@ -104,10 +104,31 @@ def test_when_room_is_short_many_brief_matches_go_before_a_wordy_one(say, recall
     assert sessions >= {f"c{number}" for number in range(6)}
 
 
-def test_a_weak_match_loses_its_greeting_and_keeps_its_news(say, recall, small_talk):
+def test_when_room_is_short_a_weak_match_loses_its_greeting_and_none_of_its_news(
+    say, recall, small_talk
+):
     say("a", *(f"Smoky tea, smoky tea: cup {number}." for number in range(5)))
-    say("b", "Hey Mio! I bought tea in Uji. It cost 900 yen. How are you?")
-    assert "I bought tea in Uji. It cost 900 yen." in texts(recall("smoky tea", k=6))
+    news = "I ordered smoky tea from Uji. It fell through."
+    say("b", f"Hey Mio! {news} How are you?")
+    assert f"Hey Mio! {news} How are you?" in texts(recall("smoky tea", k=None))
+    say("c", *(f"Some tea at {number}. " + "Then came the rain. " * 40 for number in range(9)))
+    assert news in texts(recall("smoky tea", k=None, budget_tokens=600))
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "question"),
+    [
+        ("Send deliveries to my Osaka office.", "Send deliveries to my Tokyo home.", "deliveries"),
+        ("Use branch dev.", "Use branch main.", "Which branch?"),
+        ("配送先は大阪の会社にしてください。", "配送先は東京の自宅にしてください。", "配送先は？"),
+    ],
+)
+def test_a_correction_that_was_taken_back_does_not_have_the_last_word(
+    say, recall, small_talk, first, second, question
+):
+    say("a", first, "Understood.", second, "Understood.", first, "Understood.")
+    shown = [text for text in texts(recall(question, k=5)) if text in (first, second)]
+    assert shown == [second, first]
 
 
 def test_without_k_the_budget_decides(say, recall, small_talk):

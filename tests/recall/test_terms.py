@@ -54,3 +54,7 @@ def test_an_identifier_is_the_same_however_it_is_typed(one, other):
 
 def test_dates_amounts_and_compounds_are_no_identifiers():
     assert find_identifiers("a well-known 5k on the 21st, 2023-05-04 at 10:30, for 1500") == []
+
+
+def test_digits_of_any_script_are_the_same_number():
+    assert find_terms(fold("รหัส ๑๒๓๔๕๖"))[0] == find_terms(fold("123456"))[0]

@@ -85,6 +85,7 @@ export const JAPANESE = {
   "Answers a similar question": "似た質問への回答",
   "Neighbours close in meaning": "前後の発言の意味が近い",
   "Session close in meaning": "セッションの意味が近い",
+  "Repeats what was just said": "直前の発言の繰り返し",
   "Keywords in it or nearby": "発言や前後にキーワード",
   "Has every keyword": "すべてのキーワードを含む",
   "Keywords in the session": "セッション内にキーワード",

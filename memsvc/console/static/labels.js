@@ -109,6 +109,7 @@ export const SIGNALS = {
   meaning_of_reply: t("Its reply is close in meaning"),
   meaning_nearby: t("Neighbours close in meaning"),
   meaning_of_session: t("Session close in meaning"),
+  echo: t("Repeats what was just said"),
   keywords: t("Keywords in it or nearby"),
   every_keyword: t("Has every keyword"),
   keywords_of_session: t("Keywords in the session"),
