@@ -16,6 +16,9 @@ class Vocabulary:
         from tokenizers import Tokenizer
 
         self.tokenizer = Tokenizer.from_file(str(folder / TOKENIZER_FILE))
+        # Each thread would keep megabytes of users' words, erased or not, and run no faster.
+        if resize := getattr(self.tokenizer.model, "_resize_cache", None):
+            resize(0)
         # Parsing takes twice the tokenizer's final size, and glibc would hold on to that.
         if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
             trim(0)

@@ -1,3 +1,5 @@
+import ctypes
+import itertools
 import random
 import subprocess
 import sys
@@ -186,3 +188,29 @@ def test_leaving_out_unreachable_merges_changes_no_tokens(seed):
     for _ in range(200):
         text = "".join(rng.choices("abc", k=rng.randint(1, 30)))
         assert pruned.encode(text).ids == full.encode(text).ids
+
+
+class HeapUse(ctypes.Structure):
+    """glibc's `struct mallinfo2`."""
+
+    _fields_ = (
+        ("before", ctypes.c_size_t * 7),
+        ("used", ctypes.c_size_t),
+        ("after", ctypes.c_size_t * 2),
+    )
+
+
+def test_the_tokenizer_keeps_no_words(memory):
+    heap = getattr(ctypes.CDLL(None), "mallinfo2", None) or pytest.skip("needs glibc")
+    heap.restype = HeapUse
+    encoder = memory.vectors.encoder
+    encoder.pieces("warm up")
+
+    def read_new_words():
+        before = heap().used
+        for word in itertools.product("あかさたなはまや", repeat=4):
+            encoder.pieces("".join(word) * 8)
+        return heap().used - before
+
+    with ThreadPoolExecutor(1) as new_thread:
+        assert new_thread.submit(read_new_words).result() < 1_000_000
