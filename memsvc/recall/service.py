@@ -16,12 +16,11 @@ from memsvc.recall.sources import Source, load_sources
 from memsvc.settings import Settings
 from memsvc.store.database import Database
 from memsvc.store.messages import find_session
-from memsvc.store.scope import NOBODY, UserRef
+from memsvc.store.scope import NOBODY, Scope, UserRef
 from memsvc.vectors.service import Vectors
 
 RERANK_DEPTH = 24
 
-_NO_SESSION = 0
 # Of the budget, for each message in the pool. That is about three times as many as will fit.
 _TOKENS_PER_CANDIDATE = 20
 _MAX_SNIPPETS = 1_000
@@ -38,11 +37,11 @@ class Recall:
     def search(self, user: UserRef, request: SearchRequest) -> SearchReply:
         with self._database.reading(user) as scope:
             view = self.retrieval.view(scope)
-            session = find_session(scope, request.session) if request.session else None
+            session_id = _session_id(scope, request.session) if request.session else None
         if view is None:
             return SearchReply(results=[], pending=0)
         filters = Filters(
-            session_id=session.id if session else _NO_SESSION if request.session else None,
+            session_id=session_id,
             roles=[request.role] if request.role else (),
             since=request.since,
             until=request.until,
@@ -139,6 +138,12 @@ class Recall:
         signal = np.full(len(pool), logits.min())
         signal[places] = logits
         return signal
+
+
+def _session_id(scope: Scope, name: str) -> int:
+    """0, which no chunk has, if there is no such session."""
+    session = find_session(scope, name)
+    return session.id if session else 0
 
 
 def _to_result(source: Source, pool: Pool, place: int, score: float) -> SearchResult:

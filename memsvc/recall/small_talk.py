@@ -12,7 +12,7 @@ _FEW_TERMS = 3
 
 
 def without_small_talk(text: str, sought: Set[str]) -> Span:
-    """Sentences with a term of `sought` stay. If none would stay, all do."""
+    """`sought` are the query's terms. If no sentence would stay, all do."""
     spans = sentences(text)
     while len(spans) > 1 and _is_preamble(text[slice(*spans[0])], sought):
         del spans[0]

@@ -176,15 +176,16 @@ class Import:
         target = group[0].target
         name = target.session = target.session or place(scope, self._marks, target.conversation)
         fresh = list(self._select_fresh(scope, name, group))
+        if not fresh:
+            return
+        session = open_session(scope, name)
         for format, run in groupby(fresh, lambda pending: pending.entry.format):
             incoming = [pending.incoming for pending in run]
             batch = Batch(messages=[], format=format)
             extract = name not in self._reading.sessions_with_facts
-            session = open_session(scope, name)
             self._conversations.append(scope, session, batch, incoming, extract_facts=extract)
             self._sessions.add(name)
         if replies := [entry for _, entry, _ in fresh if entry.usage]:
-            session = open_session(scope, name)
             rows = [{"session": session.id, "message": e.id, "usage": e.usage} for e in replies]
             scope.run_many(_SET_USAGE, rows)
         self._report.messages += len(fresh)

@@ -48,7 +48,8 @@ TURNS = Measure("Turns a second, all indexed", True, 4)
 MEMORY = Measure("Memory, MB", False, 2)
 START = Measure("Warm start to first search, s", False, 5)
 _SPEEDS = [SEARCH, SEARCH_TAIL, ADD, BULK, TURNS, MEMORY, START]
-_CONTEXTS = ("Context right after the turn's add, p50 ms", "Context that stores the turn, p50 ms")
+_STORING_CONTEXT = "Context that stores the turn, p50 ms"
+_CONTEXTS = ("Context right after the turn's add, p50 ms", _STORING_CONTEXT)
 _PACED_SEARCH = "Search at the same pace, p50 ms"
 _FAILED = "Failed turns"
 
@@ -108,7 +109,7 @@ def _time_contexts(system: Memsvc, histories: list[History]) -> Figures:
         user, turns = history["id"], _turns(history, "contexts")
         for question, (asked, answer) in zip(history["questions"], turns, strict=False):
             turn, way = asked | {"content": question["query"]}, next(ways)
-            if added := way != _CONTEXTS[-1]:
+            if added := way != _STORING_CONTEXT:
                 system.add(user, [turn])
             if way == _PACED_SEARCH:
                 call = partial(system.search, user, question["query"], history["now"])

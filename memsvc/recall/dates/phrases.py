@@ -3,8 +3,6 @@
 import re
 import unicodedata
 
-from memsvc.recall.dates.seasons import SEASON
-
 MONTH = (
     "(?:january|february|march|april|may|june|july|august|september|october|november|december"
     r"|(?:jan|feb|mar|apr|jun|jul|aug|sept?|oct|nov|dec)\.?)"
@@ -37,8 +35,14 @@ _KOREAN = (
     "어제|오늘|지난 ?[주달]|작년|올해"
     rf"|(?<!\d)(?:{YEAR}년 ?)?{_MONTH_NUMBER}월(?: ?\d\d?일)?"
 )
+_SEASON_NAME = "(?:spring|summer|autumn|fall|winter)"
+# Alone, a season is as often a topic ("summer shoes") or another word altogether.
+_SEASON = (
+    rf"\b(?:(?:last|this) {_SEASON_NAME}|{_SEASON_NAME},? (?:of )?{YEAR})\b"
+    "|(?:この|[昨今]|(?<=年の)|(?<=年))[春夏秋冬](?![物服])"
+)
 PHRASE = re.compile(
-    rf"(?P<season>{SEASON})|(?<![a-z0-9/.])(?P<en>{_NUMERIC}|{_ENGLISH})(?![a-z0-9])"
+    rf"(?P<season>{_SEASON})|(?<![a-z0-9/.])(?P<en>{_NUMERIC}|{_ENGLISH})(?![a-z0-9])"
     rf"|(?P<ja>{_JAPANESE})|(?P<zh>{_CHINESE})|(?P<ko>{_KOREAN})|(?P<th>เมื่อวาน|วันนี้)"
 )
 

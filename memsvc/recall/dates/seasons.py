@@ -3,17 +3,11 @@
 import re
 from datetime import datetime
 
+from memsvc.recall.dates.phrases import YEAR
+
 _FIRST_MONTHS = {"spring": 3, "summer": 6, "autumn": 9, "fall": 9, "winter": 12}
 _FIRST_MONTHS |= {"春": 3, "夏": 6, "秋": 9, "冬": 12}
 _NAME = re.compile("|".join(_FIRST_MONTHS))
-_ENGLISH = "(?:spring|summer|autumn|fall|winter)"
-_YEAR = r"(?:19|20)\d\d"
-
-# Alone, a season is as often a topic ("summer shoes") or another word altogether.
-SEASON = (
-    rf"\b(?:(?:last|this) {_ENGLISH}|{_ENGLISH},? (?:of )?{_YEAR})\b"
-    "|(?:この|[昨今]|(?<=年の)|(?<=年))[春夏秋冬](?![物服])"
-)
 
 
 def read_season(phrase: str, base: datetime) -> tuple[datetime, datetime]:
@@ -24,7 +18,7 @@ def read_season(phrase: str, base: datetime) -> tuple[datetime, datetime]:
         start = datetime(year, month, 1, tzinfo=base.tzinfo)
         return start, start.replace(year=year + month // 12, month=month % 12 + 3)
 
-    if named := re.search(_YEAR, phrase):
+    if named := re.search(YEAR, phrase):
         return of(int(named.group()))
     over = phrase.startswith(("last", "昨"))
     latest = (of(base.year - back) for back in range(3))

@@ -42,6 +42,10 @@ class Embeddings:
         """The user's version at which each row got its vector, or 0 while it has none."""
         return self._stamps.values
 
+    @property
+    def _mean(self) -> NDArray[np.float64]:
+        return self._sum / max(self.count, 1)
+
     def has_vector(self, rows: Rows) -> Mask:
         known: Mask = self._scales.values[rows] > 0
         return known
@@ -93,7 +97,7 @@ class Embeddings:
         for start in range(0, len(rows), _BLOCK_ROWS):
             block = slice(start, start + _BLOCK_ROWS)
             products[block] = codes.take(rows[block], axis=0).astype(np.float32) @ centred
-        mean = self._sum / max(self.count, 1)
+        mean = self._mean
         spread = max(float(1 - mean @ mean) * self.count / max(self.count - 1, 1), _MIN_SPREAD)
         scaled = (products * scales - float(mean @ centred)) / spread
         return np.where(scales > 0, scaled, 0)
@@ -102,7 +106,7 @@ class Embeddings:
         """By gap and row: the centred cosine with the one so many places before it in `rows`."""
         scales = self._scales.values[rows, None]
         centred = self._codes.values.take(rows, axis=0) * scales
-        centred -= (self._sum / max(self.count, 1)).astype(np.float32)
+        centred -= self._mean.astype(np.float32)
         shrink = (scales[:, 0] > 0) / (np.sqrt(np.vecdot(centred, centred)) + np.float32(1e-6))
         cosines = np.zeros((reach, len(rows)), np.float32)
         for gap, row in enumerate(cosines, 1):
