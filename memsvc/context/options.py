@@ -9,7 +9,8 @@ from pydantic import Field
 from memsvc import limits
 from memsvc.conversations.batches import Batch
 from memsvc.errors import InvalidInput
-from memsvc.llm.messages import Format, Json
+from memsvc.llm.formats import Format
+from memsvc.llm.messages import Json
 from memsvc.policy.context import Budget, CacheTtl, Clearing, Count, Matches, Strategy, TokenCount
 from memsvc.policy.summaries import SummaryPolicy
 from memsvc.schema import Model, Moment

@@ -10,7 +10,7 @@ from sqlalchemy import Column, func, select
 
 from memsvc import limits
 from memsvc.erasure.retention.expiry_filter import ExpiryFilter
-from memsvc.llm.messages import Format
+from memsvc.llm.formats import Format
 from memsvc.schema import Id, Model
 from memsvc.store.database import Database
 from memsvc.store.messages import MESSAGES, StoredMessage, find_session, load_messages

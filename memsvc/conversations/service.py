@@ -10,7 +10,8 @@ from memsvc.conversations.plans import WritePlan, commit_plan, make_plan
 from memsvc.conversations.preparing import Write, prepare_batch
 from memsvc.erasure.write_guards import WriteGuards
 from memsvc.errors import InvalidInput
-from memsvc.llm.messages import Format, Json
+from memsvc.llm.formats import Format
+from memsvc.llm.messages import Json
 from memsvc.store.database import Database
 from memsvc.store.messages import find_session, open_session
 from memsvc.store.scope import Scope, UserRef, update_own

@@ -9,7 +9,8 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 from memsvc.llm import fields
-from memsvc.llm.messages import Format, Json
+from memsvc.llm.formats import Format
+from memsvc.llm.messages import Json
 
 # Some servers repeat these in every delta. Other strings come in pieces.
 _WHOLE_FIELDS = ("role", "id", "type", "name", "format", "signature", "thought_signature")

@@ -7,8 +7,8 @@ from typing import Any
 
 from memsvc.errors import InvalidInput
 from memsvc.llm import fields
-from memsvc.llm.formats import read_message
-from memsvc.llm.messages import Format, Json, Text, Thinking
+from memsvc.llm.formats import Format, read_message
+from memsvc.llm.messages import Json, Text, Thinking
 
 # With these the provider keeps the conversation, or the answer, where memsvc cannot see it.
 _KEPT_BY_PROVIDER = ("conversation", "background", "thread")

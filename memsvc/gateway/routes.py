@@ -21,7 +21,8 @@ from memsvc.gateway.relay import Recorder, relay
 from memsvc.gateway.replies import READERS
 from memsvc.gateway.requests import read_request
 from memsvc.gateway.upstream import Upstream, explain
-from memsvc.llm.messages import Format, Json
+from memsvc.llm.formats import Format
+from memsvc.llm.messages import Json
 from memsvc.memory import Memory
 
 _COUNTING = "/anthropic/v1/messages/count_tokens"

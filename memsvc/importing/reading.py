@@ -19,7 +19,8 @@ from memsvc.importing.report import ImportReport
 from memsvc.importing.sources.drafts import ExportLine, Item, MessageDraft, Skipped, Thread
 from memsvc.importing.sources.files import Progress, read_files
 from memsvc.importing.sources.json_records import guess_format
-from memsvc.llm.messages import Format, Json
+from memsvc.llm.formats import Format
+from memsvc.llm.messages import Json
 from memsvc.strict_json import check_json
 from memsvc.text.timestamps import DateOrder
 

@@ -15,7 +15,8 @@ from typing import Any
 from memsvc.context.options import ContextRequest
 from memsvc.conversations.batches import Batch
 from memsvc.errors import InvalidInput
-from memsvc.llm.messages import Format, Json
+from memsvc.llm.formats import Format
+from memsvc.llm.messages import Json
 from memsvc.logs import configure_logging
 from memsvc.memory import Memory
 from memsvc.settings import Settings

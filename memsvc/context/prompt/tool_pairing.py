@@ -11,7 +11,8 @@ from memsvc.context.prompt.draft import Change, Round, Slot
 from memsvc.context.session.history import is_paused
 from memsvc.llm.anthropic import read_arguments
 from memsvc.llm.editing import with_arguments, with_id
-from memsvc.llm.messages import Block, Call, Format, Message, Opaque, Result, Text, count_tokens
+from memsvc.llm.formats import Format
+from memsvc.llm.messages import Block, Call, Message, Opaque, Result, Text, count_tokens
 
 NO_RESULT = "No result was recorded: the call was interrupted."
 _LONGEST_ID = {"anthropic": 256, "openai": 40, "openai-responses": 64}

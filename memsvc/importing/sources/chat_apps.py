@@ -16,7 +16,8 @@ from memsvc.importing.sources.drafts import (
     as_objects,
     as_text,
 )
-from memsvc.llm.messages import Format, Json
+from memsvc.llm.formats import Format
+from memsvc.llm.messages import Json
 
 # ChatGPT's page draws these as citations, links, cards and pictures: a kind, then its arguments.
 _CHATGPT_MARK = re.compile("\ue200(\\w*)\ue202?([^\ue200\ue201\n]*(?:[^\ue200\ue201]*\ue201)?)")

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from memsvc.llm.messages import Format, Json
+from memsvc.llm.formats import Format
+from memsvc.llm.messages import Json
 
 
 class Thread(NamedTuple):

@@ -21,7 +21,8 @@ from memsvc.importing.sources.drafts import (
 )
 from memsvc.importing.sources.json_values import read_values
 from memsvc.importing.sources.vocabulary import find_fields
-from memsvc.llm.messages import Format, Json
+from memsvc.llm.formats import Format
+from memsvc.llm.messages import Json
 
 _LISTS = ("messages", "conversations", "conversation", "chats", "history", "data", "items")
 _OF_MESSAGES = {"role", "sender", "message", "messages", "content"}
