@@ -96,7 +96,7 @@ def _backlog(memory: Memory) -> Check:
 
 
 def _scrubbing(memory: Memory) -> Check:
-    oldest = memory.forgetting.scrubber.oldest_pending()
+    oldest = memory.erasures.scrubber.oldest_pending()
     if oldest is None:
         return _check("scrubbing", "Every erasure is scrubbed.")
     seconds = (clock.now() - oldest).total_seconds()

@@ -8,7 +8,7 @@ from memsvc.conversations.listing import Listing
 from memsvc.conversations.service import Conversations
 from memsvc.conversations.users import Users
 from memsvc.embeddings.service import Vectors
-from memsvc.erasure.service import Forgetting
+from memsvc.erasure.service import Erasures
 from memsvc.facts.service import Facts
 from memsvc.profile.service import Profiles
 from memsvc.recall.service import Recall
@@ -26,8 +26,8 @@ class Memory:
         self.vectors = Vectors(database, settings)
         self.recall = Recall(database, self.vectors, settings)
         self.summaries = Summaries(database, settings)
-        self.forgetting = Forgetting(database, self.recall, self.vectors)
-        self.profiles = Profiles(database, self.vectors.encoder, self.forgetting)
+        self.erasures = Erasures(database, self.recall, self.vectors)
+        self.profiles = Profiles(database, self.vectors.encoder, self.erasures)
         self.facts = Facts(database)
         self.conversations = Conversations(database)
         self.users = Users(database)
@@ -39,7 +39,7 @@ class Memory:
             *self.vectors.jobs,
             *self.profiles.jobs,
             *self.summaries.jobs,
-            *self.forgetting.jobs,
+            *self.erasures.jobs,
             *counting_jobs(database, settings),
         ]
 
@@ -49,10 +49,10 @@ class Memory:
         self.profiles.classifiers()
 
     def update_metrics(self) -> None:
-        for service in (self.vectors, self.summaries, self.forgetting):
+        for service in (self.vectors, self.summaries, self.erasures):
             service.update_metrics()
 
     def close(self) -> None:
-        self.forgetting.scrubber.close()
+        self.erasures.scrubber.close()
         self.vectors.close()
         self.database.close()

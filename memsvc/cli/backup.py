@@ -60,7 +60,7 @@ def restore(
         skip_damaged_lines=skip_damaged_lines,
     )
     with open_memory() as memory:
-        memory.forgetting.scrubber.scrub_now()
+        memory.erasures.scrubber.scrub_now()
     if as_json:
         print_json(restored)
     else:

@@ -19,7 +19,7 @@ from memsvc.cli.common import (
 from memsvc.erasure.phrases.preview import MessageRef, Preview, PreviewRequest
 from memsvc.erasure.receipts import Receipt
 from memsvc.erasure.retention.runs import RetentionReport
-from memsvc.erasure.service import Forgetting
+from memsvc.erasure.service import Erasures
 from memsvc.errors import InvalidInput, MemsvcError
 from memsvc.memory import Memory
 from memsvc.store.database import DEFAULT_APP
@@ -79,32 +79,32 @@ def erase(
         raise InvalidInput("--dry-run", "needs --phrase or --query")
 
     with _open(app) as memory:
-        forgetting, whom = memory.forgetting, UserRef(app, user or "")
+        erasures, whom = memory.erasures, UserRef(app, user or "")
         if all_users:
             _confirm(f"Erase every user of the app {app!r}?", yes)
-            receipt = forgetting.erase_app(app)
+            receipt = erasures.erase_app(app)
         elif finding:
             request = PreviewRequest(phrase=phrase, query=query, k=k, session=session)
-            found = _preview(forgetting, whom, request, dry_run=dry_run, as_json=as_json)
+            found = _preview(erasures, whom, request, dry_run=dry_run, as_json=as_json)
             if dry_run:
                 return
             verb = "Redact the phrase in" if redact else "Erase"
             _confirm(f"{verb} these {found.matches:,} matches?", yes or not found.matches)
             if phrase is None:
-                receipt = forgetting.erase_messages(whom, found.messages)
+                receipt = erasures.erase_messages(whom, found.messages)
             else:
-                receipt = forgetting.erase_phrase(whom, phrase, redact=redact, session=session)
+                receipt = erasures.erase_phrase(whom, phrase, redact=redact, session=session)
         elif message:
             named = [MessageRef(session=session, id=public_id) for public_id in message]
-            receipt = forgetting.erase_messages(whom, named)
+            receipt = erasures.erase_messages(whom, named)
         elif fact:
-            receipt = forgetting.erase_fact(whom, fact, session)
+            receipt = erasures.erase_fact(whom, fact, session)
         elif session:
-            receipt = forgetting.erase_session(whom, session)
+            receipt = erasures.erase_session(whom, session)
         else:
-            receipt = forgetting.erase_user(whom)
-        scrubbed = _scrub(forgetting)
-        _show_receipt(forgetting.receipts.get(app, receipt.id), as_json)
+            receipt = erasures.erase_user(whom)
+        scrubbed = _scrub(erasures)
+        _show_receipt(erasures.receipts.get(app, receipt.id), as_json)
     raise typer.Exit(0 if scrubbed else _NOT_SCRUBBED)
 
 
@@ -133,8 +133,8 @@ def retention(
             )
 
     with _open(app) as memory:
-        report = memory.forgetting.expire(app, dry_run=dry_run, on_progress=show_progress)
-        report.scrubbed = not dry_run and _scrub(memory.forgetting)
+        report = memory.erasures.expire(app, dry_run=dry_run, on_progress=show_progress)
+        report.scrubbed = not dry_run and _scrub(memory.erasures)
     if as_json:
         print_json(report)
     else:
@@ -159,9 +159,9 @@ def _open(app: str | None) -> Iterator[Memory]:
 
 
 def _preview(
-    forgetting: Forgetting, user: UserRef, request: PreviewRequest, *, dry_run: bool, as_json: bool
+    erasures: Erasures, user: UserRef, request: PreviewRequest, *, dry_run: bool, as_json: bool
 ) -> Preview:
-    found = forgetting.preview(user, request.model_copy(update={"limit": sys.maxsize}))
+    found = erasures.preview(user, request.model_copy(update={"limit": sys.maxsize}))
     rows = [(m.session, m.id, f"{m.role}: {', '.join(m.places)}", m.text) for m in found.messages]
     rows += [(f.session or "", f.key, f"fact: {', '.join(f.places)}", f.text) for f in found.facts]
     rows += [(each.session, "", "summary", each.text) for each in found.summaries]
@@ -181,9 +181,9 @@ def _confirm(question: str, confirmed: bool) -> None:
         typer.confirm(question, abort=True, err=True)
 
 
-def _scrub(forgetting: Forgetting) -> bool:
+def _scrub(erasures: Erasures) -> bool:
     try:
-        forgetting.scrubber.scrub_now()
+        erasures.scrubber.scrub_now()
     except (MemsvcError, OSError, *OUTAGES) as error:
         _say(f"Deleted, but not yet scrubbed: {getattr(error, 'orig', error)}")
         return False

@@ -157,7 +157,7 @@ def receipts(
 
     def fetch(memory: Memory, page: dict[str, Any]) -> Any:
         query = ReceiptQuery(user=user, kind=kind, state=state, **page)
-        return memory.forgetting.receipts.list(app, query)
+        return memory.erasures.receipts.list(app, query)
 
     _list("erasures", fetch, ("id", "state", "description"), app, limit, as_json)
 

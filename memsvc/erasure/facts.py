@@ -8,7 +8,7 @@ from sqlalchemy import bindparam, not_
 from memsvc import limits
 from memsvc.access.authority import check_removal
 from memsvc.erasure.derived import SUMMARIES, contexts_since
-from memsvc.erasure.erasure import Erasure
+from memsvc.erasure.transaction import Erasure
 from memsvc.store.scope import (
     AnyRow,
     Scope,

@@ -19,7 +19,7 @@ from pydantic import ConfigDict, ValidationError
 from sqlalchemy import select
 
 from memsvc import clock
-from memsvc.erasure.receipts import Kind
+from memsvc.erasure.receipts import ErasureKind
 from memsvc.errors import Unavailable
 from memsvc.schema import Model
 from memsvc.settings import Settings
@@ -39,7 +39,7 @@ class Record(Model):
 
     id: str
     app: str
-    kind: Kind
+    kind: ErasureKind
     subject: int | None
     erased_user_id: int | None
     counts: dict[str, int]

@@ -19,7 +19,7 @@ from memsvc.store.engines import Postgres
 from memsvc.store.scope import AnyRow, UserRef
 from memsvc.store.tables.erasures import erasures
 
-Kind = Literal[
+ErasureKind = Literal[
     "messages",
     "session",
     "fact",
@@ -31,9 +31,9 @@ Kind = Literal[
     "after",
     "retention",
 ]
-State = Literal["deleted", "scrubbed"]
+ReceiptState = Literal["deleted", "scrubbed"]
 
-_OCCASIONS: dict[Kind, str] = {
+_OCCASIONS: dict[ErasureKind, str] = {
     "messages": "A request to erase messages",
     "session": "A request to erase a session",
     "fact": "A request to erase a fact",
@@ -77,8 +77,8 @@ class Counts(Model):
 
 class Receipt(Model):
     id: str
-    kind: Kind
-    state: State = Field(
+    kind: ErasureKind
+    state: ReceiptState = Field(
         description="`deleted`: no route returns the data. `scrubbed`: no file holds it either."
     )
     found: bool = Field(description="False if there was nothing to erase.")
@@ -92,8 +92,8 @@ class Receipt(Model):
 
 class ReceiptQuery(Model):
     user: Id | None = Field(default=None, description="Also finds a user who is long gone.")
-    kind: Kind | None = None
-    state: State | None = None
+    kind: ErasureKind | None = None
+    state: ReceiptState | None = None
     limit: int = Field(default=100, ge=1, le=limits.PAGE_ITEMS)
     cursor: Id | None = Field(default=None, description="The `next` of the page before.")
 
@@ -108,7 +108,9 @@ def id_prefix(moment: datetime) -> str:
     return f"{int(moment.timestamp() * 1e6):014x}"
 
 
-def add_receipt(database: Database, connection: Connection, *, kind: Kind, **row: Any) -> str:
+def add_receipt(
+    database: Database, connection: Connection, *, kind: ErasureKind, **row: Any
+) -> str:
     """`row` has the other columns of `erasures`. Returns the id."""
     now = clock.now()
     erasure_id = id_prefix(now) + secrets.token_hex(6)

@@ -7,12 +7,12 @@ from sqlalchemy import select
 
 from memsvc import clock
 from memsvc.erasure.derived import DERIVED
-from memsvc.erasure.erasure import SESSIONS, TARGETS, Erasure, select_names
 from memsvc.erasure.facts import VERSIONS, erase_fact, erase_session
 from memsvc.erasure.log import Record
 from memsvc.erasure.phrases.redaction import repeat_redactions
 from memsvc.erasure.receipts import scrub_due_at
 from memsvc.erasure.tombstones import Marks, add_tombstones, unpack
+from memsvc.erasure.transaction import SESSIONS, TARGETS, Erasure, select_names
 from memsvc.store.database import Database
 from memsvc.store.scope import UserRef, slices
 from memsvc.store.tables.erasures import erasures

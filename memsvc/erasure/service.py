@@ -10,18 +10,18 @@ from memsvc import clock
 from memsvc.access.authority import check_removal
 from memsvc.embeddings.service import Vectors
 from memsvc.erasure.caches import CacheSweeper, DiskSweeper
-from memsvc.erasure.erasure import TARGETS, Erasure
 from memsvc.erasure.facts import erase_fact, erase_session
 from memsvc.erasure.log import ErasureLog
-from memsvc.erasure.phrases.forgetting import forget_phrase
+from memsvc.erasure.phrases.erasing import erase_phrase
 from memsvc.erasure.phrases.matching import Phrase
 from memsvc.erasure.phrases.preview import MessageRef, Preview, PreviewRequest, preview
 from memsvc.erasure.phrases.search import Where
-from memsvc.erasure.receipts import Kind, Receipt, Receipts
+from memsvc.erasure.receipts import ErasureKind, Receipt, Receipts
 from memsvc.erasure.retention.periods import Periods
 from memsvc.erasure.retention.runs import NightlyRetention, Retention, RetentionReport
 from memsvc.erasure.retention.schedule import Schedule
 from memsvc.erasure.scrub.scrubber import Scrubber
+from memsvc.erasure.transaction import TARGETS, Erasure
 from memsvc.erasure.users import UserEraser
 from memsvc.erasure.write_guards import WriteGuards
 from memsvc.errors import NotFound
@@ -45,7 +45,7 @@ _LAST_RETENTION_RUN = Gauge(
 )
 
 
-class Forgetting:
+class Erasures:
     def __init__(self, database: Database, recall: Recall, vectors: Vectors) -> None:
         self._database = database
         self._users = UserEraser(database)
@@ -101,7 +101,7 @@ class Forgetting:
             with self._database.background_read(user) as scope:
                 where = Where.in_messages([row.id for row in self._find(scope, named)])
         where = where.without_apps() if spare_app else where
-        erasure_id = forget_phrase(self._database, user, Phrase(phrase), where, redact=redact)
+        erasure_id = erase_phrase(self._database, user, Phrase(phrase), where, redact=redact)
         return self._conclude(user.app, erasure_id, wait)
 
     def erase_session(self, user: UserRef, name: str, *, wait: bool = False) -> Receipt:
@@ -163,7 +163,7 @@ class Forgetting:
         return targets
 
     def erase(
-        self, user: UserRef, kind: Kind, erase: Callable[[Scope, Erasure], None], wait: bool
+        self, user: UserRef, kind: ErasureKind, erase: Callable[[Scope, Erasure], None], wait: bool
     ) -> Receipt:
         """Runs `erase` in one transaction, and records what it took."""
         with self._database.background_write(user) as scope:

@@ -11,10 +11,10 @@ from itertools import accumulate
 from sqlalchemy import select
 
 from memsvc import clock
-from memsvc.erasure.erasure import SESSIONS, TARGETS, Erasure
 from memsvc.erasure.facts import VERSIONS, erase_versions
-from memsvc.erasure.receipts import Counts, Kind, add_receipt, id_prefix
+from memsvc.erasure.receipts import Counts, ErasureKind, add_receipt, id_prefix
 from memsvc.erasure.tombstones import pack, unpack
+from memsvc.erasure.transaction import SESSIONS, TARGETS, Erasure
 from memsvc.store.database import Database
 from memsvc.store.scope import NOBODY, AnyRow, UserRef, select_stored
 from memsvc.store.tables.contexts import contexts
@@ -28,7 +28,7 @@ _ABANDONED_AFTER = timedelta(minutes=1)
 _USERS_PER_STEP = 100
 
 
-def erase_user_batch(erasure: Erasure, kind: Kind) -> str | None:
+def erase_user_batch(erasure: Erasure, kind: ErasureKind) -> str | None:
     """Erase the next rows of the user. With the last of them, returns the receipt's id."""
     scope, own_row = erasure.scope, users.c.id == erasure.scope.user_id
     erasure.tombstones.add(erasure.marks.subject)

@@ -11,10 +11,10 @@ from sqlalchemy import bindparam, exists, select
 
 from memsvc.access.authority import check_removal
 from memsvc.erasure.derived import Derived
-from memsvc.erasure.erasure import TARGETS, Erasure
 from memsvc.erasure.facts import EXPIRED_VERSIONS, erase_versions
 from memsvc.erasure.thinking import strip_thinking
 from memsvc.erasure.tombstones import Marks, find_tombstones
+from memsvc.erasure.transaction import TARGETS, Erasure
 from memsvc.erasure.users import erase_user_batch
 from memsvc.errors import Erased
 from memsvc.store.database import Database

@@ -10,8 +10,8 @@ from sqlalchemy import bindparam, func, select
 from memsvc import limits
 from memsvc.erasure.tombstones import find_tombstones
 from memsvc.export.base import Line, RunningImport
-from memsvc.facts.extract.rules import Kind
-from memsvc.facts.hashes import Hashes
+from memsvc.facts.extract.rules import FactKind
+from memsvc.facts.hashes import FactHashes
 from memsvc.facts.versions import KEY_PREFIX
 from memsvc.llm.tokens import estimate_text
 from memsvc.schema import Id, Model, Moment
@@ -66,14 +66,14 @@ class FactLine(Line):
     """A removed fact has no text. It keeps its source from being extracted again."""
     key: Id
     value: str = Field(max_length=limits.FACT_CHARACTERS)
-    kind: Kind = "value"
+    kind: FactKind = "value"
     session: Id | None = None
     origin: Literal["app", "rules", "model", "edit", "removed"] = "app"
     source: SourceRef | None = None
     created_at: Moment
     expires_at: Moment | None = None
     score: int = Field(default=0, ge=-(2**15), lt=2**15)
-    hashes: Annotated[Hashes, BeforeValidator(Hashes.load)] | None = None
+    hashes: Annotated[FactHashes, BeforeValidator(FactHashes.load)] | None = None
 
     @model_validator(mode="after")
     def _is_traceable(self) -> Self:
@@ -88,7 +88,7 @@ class FactLine(Line):
         return cls.model_construct(
             type="removed_fact" if row.origin == "removed" else "fact",
             source=row.source_id and SourceRef(session=row.source_session, id=row.source_id),
-            hashes=row.marks and Hashes.load(row.marks),
+            hashes=row.marks and FactHashes.load(row.marks),
             **{name: getattr(row, name) for name in shared},
         )
 

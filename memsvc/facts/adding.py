@@ -5,15 +5,15 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from sqlalchemy import bindparam, union_all
 
-from memsvc.facts.extract.messages import Candidate, Extraction, document_of, is_true_quote
-from memsvc.facts.extract.rules import SCORES, Finding, Kind
-from memsvc.facts.hashes import Hashes
+from memsvc.facts.extract.messages import ExtractedFact, Extraction, document_of, is_true_quote
+from memsvc.facts.extract.rules import SCORES, FactKind, Finding
+from memsvc.facts.hashes import FactHashes
 from memsvc.facts.versions import KEY_PREFIX, Version, add_versions
 from memsvc.store.messages import StoredMessage, messages_after
 from memsvc.store.scope import Scope, select_live
 from memsvc.store.tables.facts import facts
 
-Found = tuple[StoredMessage, Candidate]
+Sourced = tuple[StoredMessage, ExtractedFact]
 
 _RECENT_FACTS = 50
 _MOST_REPEATS = 3
@@ -33,7 +33,7 @@ _IN_MESSAGES = select_live(facts, facts.c.message_id, facts.c.value, facts.c.ori
 
 def choose_facts(scope: Scope, new: Sequence[tuple[StoredMessage, Extraction]]) -> list[Version]:
     """The rows that a session's new messages add. This only reads, and takes ids from `scope`."""
-    found: list[Found] = []
+    found: list[Sourced] = []
     before: list[StoredMessage] = []
     for message, (candidates, if_pasted) in new:
         if if_pasted is not None:
@@ -45,12 +45,12 @@ def choose_facts(scope: Scope, new: Sequence[tuple[StoredMessage, Extraction]]) 
     return list(_new_versions(scope, found, "rules")) if found else []
 
 
-def pin_quotes(scope: Scope, quotes: Iterable[tuple[StoredMessage, Kind, str]]) -> None:
+def pin_quotes(scope: Scope, quotes: Iterable[tuple[StoredMessage, FactKind, str]]) -> None:
     """Pins what a model picked out of one session, if it really stands there."""
     checked = [quote for quote in quotes if is_true_quote(*quote)]
     pinned = scope.run(_IN_MESSAGES, ids=[message.id for message, _, _ in checked]).all()
     found = [
-        (message, Candidate.of(Finding(value, kind, SCORES[kind] - _MODEL_PENALTY)))
+        (message, ExtractedFact.of(Finding(value, kind, SCORES[kind] - _MODEL_PENALTY)))
         for message, kind, value in checked
         # What the app has removed or reworded, a model must not bring back in other words.
         if not any(
@@ -62,7 +62,7 @@ def pin_quotes(scope: Scope, quotes: Iterable[tuple[StoredMessage, Kind, str]]) 
     add_versions(scope, _new_versions(scope, found, "model") if found else ())
 
 
-class _Known:
+class _SessionFacts:
     """What a session's recent and removed facts say."""
 
     def __init__(self) -> None:
@@ -72,7 +72,7 @@ class _Known:
         self.times_said: Counter[int] = Counter()
         self.last_said: int | None = None
 
-    def add(self, key: str, origin: str, hashes: Hashes) -> None:
+    def add(self, key: str, origin: str, hashes: FactHashes) -> None:
         self.keys[hashes.sentence] = key
         self.values.update(hashes.values)
         self.times_said[hashes.sentence] += 1
@@ -80,7 +80,7 @@ class _Known:
         if origin == "removed":
             self.removed.add(hashes.sentence)
 
-    def has(self, hashes: Hashes, *, first_hand: bool) -> bool:
+    def has(self, hashes: FactHashes, *, first_hand: bool) -> bool:
         sentence = hashes.sentence
         # The user's own words count again, but a reply or a paste is often only an echo.
         if first_hand:
@@ -89,10 +89,10 @@ class _Known:
         return sentence in self.keys or (bool(hashes.values) and self.values >= {*hashes.values})
 
 
-def _new_versions(scope: Scope, found: Sequence[Found], origin: str) -> Iterator[Version]:
-    known = _Known()
+def _new_versions(scope: Scope, found: Sequence[Sourced], origin: str) -> Iterator[Version]:
+    known = _SessionFacts()
     for row in sorted(scope.run(_RECENT_OR_REMOVED, session_id=found[0][0].session_id)):
-        known.add(row.key, row.origin, Hashes.load(row.marks))
+        known.add(row.key, row.origin, FactHashes.load(row.marks))
     for message, (finding, tokens, hashes) in found:
         if known.has(hashes, first_hand=finding.first_hand):
             continue

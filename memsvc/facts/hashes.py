@@ -8,14 +8,14 @@ from memsvc.text.normalising import plain
 from memsvc.text.terms import keywords
 
 
-class Hashes(NamedTuple):
+class FactHashes(NamedTuple):
     sentence: int
     wording: list[int]
     """Of the words around its values."""
     values: list[int]
 
     @classmethod
-    def of(cls, text: str, *, is_code: bool = False) -> "Hashes":
+    def of(cls, text: str, *, is_code: bool = False) -> "FactHashes":
         rest = plain(text)
         values = [] if is_code else find_values(rest)
         for value in reversed(values):
@@ -24,7 +24,7 @@ class Hashes(NamedTuple):
         return cls(hash_sentence(text), wording, [_hash(value.text) for value in values])
 
     @classmethod
-    def load(cls, stored: Any) -> "Hashes":
+    def load(cls, stored: Any) -> "FactHashes":
         match stored:
             case [sentence, wording, [*values]]:
                 # Version 0.1 stored a list of six for each value, with the hash second.

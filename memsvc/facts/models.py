@@ -6,13 +6,13 @@ from typing import Literal
 from pydantic import Field, field_validator
 
 from memsvc import limits
-from memsvc.facts.extract.rules import Kind
+from memsvc.facts.extract.rules import FactKind
 from memsvc.schema import Id, Model, Moment
 
 
 class FactInput(Model):
     value: str = Field(max_length=limits.FACT_CHARACTERS)
-    kind: Kind | None = Field(default=None, description="Stays as it was, or else is `value`.")
+    kind: FactKind | None = Field(default=None, description="Stays as it was, or else is `value`.")
     session: Id | None = Field(default=None, description="Pins it for this session alone.")
     expires_at: Moment | None = None
 
@@ -33,7 +33,7 @@ class FactQuery(Model):
     cursor: int = Field(default=0, ge=0, lt=2**63, description="The `next` of the page before.")
 
 
-class Source(Model):
+class FactSource(Model):
     session: str
     id: str
     role: str
@@ -42,12 +42,12 @@ class Source(Model):
 class Fact(Model):
     key: str
     value: str
-    kind: Kind
+    kind: FactKind
     session: str | None = Field(description="Null if it holds in all of the user's sessions.")
     origin: Literal["app", "rules", "model", "edit"] = Field(
         description="Who pinned it. `edit` is the app's wording of an extracted fact."
     )
-    source: Source | None = Field(description="The message that it came from, and leaves with.")
+    source: FactSource | None = Field(description="The message that it came from, and leaves with.")
     background: str | None = Field(
         description="Earlier sentences that version 0.1 joined to this one as its correction."
     )

@@ -8,7 +8,7 @@ from datetime import datetime
 
 from sqlalchemy import bindparam, select, union
 
-from memsvc.facts.extract.rules import Kind
+from memsvc.facts.extract.rules import FactKind
 from memsvc.facts.versions import VERSIONS, Version, background, group_versions, load_facts
 from memsvc.llm.tokens import estimate_text
 from memsvc.store.scope import Scope, owned
@@ -48,7 +48,7 @@ _EXTRACTED = VERSIONS.where(facts.c.key.in_(_CANDIDATE_KEYS), *_AS_OF)
 class PinnedFact:
     id: int
     key: str
-    kind: Kind
+    kind: FactKind
     value: str
     tokens: int
     seq: int | None

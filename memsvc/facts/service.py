@@ -9,8 +9,8 @@ from memsvc import limits
 from memsvc.erasure.facts import drop_summaries
 from memsvc.erasure.write_guards import WriteGuards
 from memsvc.errors import InvalidInput, NotFound, PreconditionFailed
-from memsvc.facts.hashes import Hashes
-from memsvc.facts.models import Fact, FactHistory, FactInput, FactPage, FactQuery, Source
+from memsvc.facts.hashes import FactHashes
+from memsvc.facts.models import Fact, FactHistory, FactInput, FactPage, FactQuery, FactSource
 from memsvc.facts.versions import (
     KEY_PREFIX,
     PROMOTED_KEYS,
@@ -191,7 +191,7 @@ def _add_version(scope: Scope, earlier: list[Version], new: Version) -> list[Ver
         own = [each.id for each in earlier if each.origin == "app"]
         scope.run(_DELETE, ids=own[: 1 - limits.FACT_VERSIONS])
     else:
-        new = replace(new, origin="edit", score=_EDITED_SCORE, marks=list(Hashes.of(new.value)))
+        new = replace(new, origin="edit", score=_EDITED_SCORE, marks=list(FactHashes.of(new.value)))
     add_versions(scope, [new])
     return [*earlier, new]
 
@@ -207,7 +207,7 @@ def _describe(scope: Scope, found: Sequence[list[Version]]) -> list[Fact]:
             kind=fact.kind,
             session=names.get(fact.session_id),
             origin=fact.origin,
-            source=Source(session=names[fact.source_session_id], id=fact.source, role=fact.role)
+            source=FactSource(session=names[fact.source_session_id], id=fact.source, role=fact.role)
             if fact.source
             else None,
             background=background(versions),

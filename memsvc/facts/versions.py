@@ -8,7 +8,7 @@ from typing import Any
 
 from sqlalchemy import Executable, and_
 
-from memsvc.facts.extract.rules import Kind
+from memsvc.facts.extract.rules import FactKind
 from memsvc.facts.hashes import hash_sentence
 from memsvc.store.scope import Scope, select_live, select_stored
 from memsvc.store.tables.conversations import messages
@@ -23,7 +23,7 @@ class Version:
     id: int
     session_id: int | None
     key: str
-    kind: Kind
+    kind: FactKind
     origin: str
     score: int
     tokens: int

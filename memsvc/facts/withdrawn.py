@@ -6,7 +6,7 @@ from sqlalchemy import bindparam, select
 
 from memsvc.facts.extract.messages import document_of, words_of
 from memsvc.facts.extract.rules import find_facts
-from memsvc.facts.hashes import Hashes, hash_sentence
+from memsvc.facts.hashes import FactHashes, hash_sentence
 from memsvc.facts.versions import PROMOTED_KEYS
 from memsvc.store.messages import StoredMessage
 from memsvc.store.scope import Scope, owned, select_live
@@ -42,7 +42,7 @@ class Withdrawn:
         """Whether `line` is such a fact, or gives one of its values."""
         if not self.seqs:
             return False
-        said = Hashes.of(line)
+        said = FactHashes.of(line)
         return said.sentence in self.sentences or not self.values.isdisjoint(said.values)
 
 
@@ -50,12 +50,12 @@ def find_withdrawn(scope: Scope, session_id: int, last_seq: int, first_seq: int 
     rows = scope.run(_VERSIONS, session=session_id, first_seq=first_seq, last_seq=last_seq).all()
     withdrawn = Withdrawn(seqs={row.seq for row in rows})
     for row in rows:
-        hashes = Hashes.load(row.marks)
+        hashes = FactHashes.load(row.marks)
         withdrawn.sentences.add(hashes.sentence)
         withdrawn.values.update(hashes.values)
     for current in {row.key: row for row in rows}.values():
         if current.origin != "removed" and not current.promoted:
-            hashes = Hashes.load(current.marks)
+            hashes = FactHashes.load(current.marks)
             withdrawn.sentences.discard(hashes.sentence)
             withdrawn.values.difference_update(hashes.values)
     return withdrawn

@@ -141,7 +141,7 @@ def build_server(memory: Memory, user_of: Callable[[Call], UserRef]) -> MCPServe
     def forget(call: Call, session: Id, id: Id) -> Forgotten:
         """Erase one message or note for good, if the user asks. Give its ids from a search."""
         with _as_tool_errors():
-            receipt = memory.forgetting.erase_messages(
+            receipt = memory.erasures.erase_messages(
                 user_of(call), [MessageRef(session=session, id=id)]
             )
         return Forgotten.of(receipt)
@@ -156,7 +156,7 @@ def build_server(memory: Memory, user_of: Callable[[Call], UserRef]) -> MCPServe
         """
         with _as_tool_errors():
             request = PreviewRequest(phrase=phrase, limit=_MOST_RESULTS, cursor=cursor)
-            exact = memory.forgetting.preview(user_of(call), request)
+            exact = memory.erasures.preview(user_of(call), request)
             near = memory.recall.search(user_of(call), SearchRequest(query=phrase, k=8)).results
         for match in (*exact.messages, *exact.facts, *exact.summaries):
             match.text = "(in a private session)" if match.private else match.text
@@ -176,12 +176,12 @@ def build_server(memory: Memory, user_of: Callable[[Call], UserRef]) -> MCPServe
         user, request = user_of(call), PreviewRequest(phrase=phrase, limit=1)
         with _as_tool_errors():
             # A short phrase can match most of a history, so the model must have looked first.
-            if memory.forgetting.preview(user, request).matches > matches + _MATCHES_SINCE_PREVIEW:
+            if memory.erasures.preview(user, request).matches > matches + _MATCHES_SINCE_PREVIEW:
                 raise ToolError("It now matches more than that. Call `preview_forgetting` again.")
             # The model may have been talked into this, so what the app wrote is not its to change.
-            receipt = memory.forgetting.erase_phrase(user, phrase, redact=redact, spare_app=True)
+            receipt = memory.erasures.erase_phrase(user, phrase, redact=redact, spare_app=True)
             forgotten = Forgotten.of(receipt)
-            if left := memory.forgetting.preview(user, request).matches:
+            if left := memory.erasures.preview(user, request).matches:
                 forgotten.description += (
                     f" The phrase still stands in {left} of the app's own facts or system "
                     "messages. Only the app can remove it there."

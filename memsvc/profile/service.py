@@ -9,9 +9,9 @@ from sqlalchemy import String, bindparam, cast, func, select, union_all
 from memsvc.embeddings.models import Encoder
 from memsvc.erasure.caches import CacheSweeper
 from memsvc.erasure.derived import STATEMENTS
-from memsvc.erasure.erasure import Erasure
 from memsvc.erasure.receipts import Receipt
-from memsvc.erasure.service import Forgetting
+from memsvc.erasure.service import Erasures
+from memsvc.erasure.transaction import Erasure
 from memsvc.jobs import Job
 from memsvc.llm.summary_model import open_summary_model
 from memsvc.profile.classifiers import load_classifiers
@@ -50,9 +50,9 @@ _BACKLOG = select(func.count()).select_from(profile_backlog)
 
 
 class Profiles:
-    def __init__(self, database: Database, encoder: Encoder, forgetting: Forgetting) -> None:
+    def __init__(self, database: Database, encoder: Encoder, erasures: Erasures) -> None:
         self._database = database
-        self._forgetting = forgetting
+        self._erasures = erasures
         self.classifiers = partial(load_classifiers, encoder, database.settings.model_dir)
         # A profile is about a quarter of the size of its user's index of chunks.
         cache_bytes = database.settings.index_cache_mb * 2**20 // 4
@@ -143,7 +143,7 @@ class Profiles:
                     ],
                 )
 
-        return self._forgetting.erase(user, "statement", erase, wait)
+        return self._erasures.erase(user, "statement", erase, wait)
 
     def backlog(self) -> int:
         """How many messages, of all users, have their vectors and have yet to be read."""

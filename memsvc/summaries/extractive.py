@@ -9,7 +9,7 @@ from typing import NamedTuple
 from memsvc.facts.extract import patterns
 from memsvc.facts.extract.messages import document_of, words_of
 from memsvc.facts.extract.patterns import Wording, any_of
-from memsvc.facts.extract.quoted_text import Document
+from memsvc.facts.extract.quoted_text import DocumentHint
 from memsvc.facts.extract.voices import split
 from memsvc.facts.hashes import hash_sentence
 from memsvc.facts.pinned import PinnedFact
@@ -134,7 +134,7 @@ def without_label(line: str) -> str:
 
 
 def read_sentences(
-    seq: int, role: str, words: str, document: Document = None
+    seq: int, role: str, words: str, document: DocumentHint = None
 ) -> Iterator[Sentence]:
     """The writer's own sentences from the start of a message."""
     words = words[: _CHARACTERS_READ.get(role, 0)]

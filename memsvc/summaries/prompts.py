@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import tzinfo
 
 from memsvc.facts.extract.messages import words_of
-from memsvc.facts.extract.rules import Kind
+from memsvc.facts.extract.rules import FactKind
 from memsvc.llm.editing import cut_text
 from memsvc.llm.summary_model import Output
 from memsvc.llm.tokens import estimate_text
@@ -39,7 +39,7 @@ message with that number, and with enough of its sentence to make sense."""
 
 class Quote(Output):
     message: int
-    kind: Kind
+    kind: FactKind
     quote: str
 
 

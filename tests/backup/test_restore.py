@@ -213,6 +213,6 @@ restore.restore(restore.Settings(), pathlib.Path({str(backup)!r}), replace=True)
     assert killed.returncode == 9
     assert SECRET.encode() in (installation.data_dir / "restoring/memsvc.db").read_bytes()
     with opened(Settings(**installation.settings)) as (memory, aiko):
-        memory.forgetting.scrubber.scrub_now()
+        memory.erasures.scrubber.scrub_now()
         assert not on_disk(memory, SECRET)
         assert aiko.ids("chat") == ["kept"]

@@ -36,7 +36,7 @@ def test_work_that_nobody_does_is_found(admin, memory, settings, settle, monkeyp
     admin.put("/v1/admin/policy", json={"retention": {"message_days": 30}})
     assert faults(settings) == {"backlog": "warning", "retention": "warning"}
     settle()
-    memory.forgetting.expire()
+    memory.erasures.expire()
     admin.delete("/v1/users/aiko/sessions/erased")
     assert faults(settings) == {}
     later = clock.now() + timedelta(days=2)

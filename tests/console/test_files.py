@@ -6,7 +6,7 @@ from fastapi.testclient import TestClient
 
 from memsvc import console
 from memsvc.context.models import EditType, TokenCounts
-from memsvc.erasure.receipts import Counts, Kind
+from memsvc.erasure.receipts import Counts, ErasureKind
 from memsvc.recall.ranking.signals import WEIGHTS
 from memsvc.summaries.triggers import Trigger
 
@@ -40,5 +40,5 @@ def test_every_text_has_a_translation_with_the_same_blanks():
 def test_every_name_that_the_api_gives_has_a_label():
     labelled = set(re.findall(r"^  (\w+): t\(", source("labels.js"), re.M))
     names = {*WEIGHTS, *Counts.model_fields, *TokenCounts.model_fields} - {"total"}
-    names.update(*map(get_args, (EditType, Kind, Trigger)))
+    names.update(*map(get_args, (EditType, ErasureKind, Trigger)))
     assert names - labelled == set()

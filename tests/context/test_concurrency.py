@@ -56,7 +56,7 @@ def test_a_busy_session_is_planned_again_but_never_starves(chat, meanwhile):
 def test_a_user_who_is_erased_meanwhile_stays_erased(chat, memory, user, meanwhile):
     app, turn = chat(), ORDER | {"id": "m1"}
     app.add(turn)
-    meanwhile(lambda: memory.forgetting.erase_user(user))
+    meanwhile(lambda: memory.erasures.erase_user(user))
     with pytest.raises(Erased):
         app.context(turn)
     assert everything(memory)["users"] == []

@@ -259,11 +259,11 @@ def test_text_is_scrubbed_while_the_chroma_server_is_down(chroma_server, history
     receipt = admin.delete("/v1/admin/users/aiko").json()
     assert on_disk(memory, CANARY)
     with pytest.raises(Unavailable):
-        memory.forgetting.scrubber.scrub_now()
+        memory.erasures.scrubber.scrub_now()
     assert not on_disk(memory, CANARY)
     assert admin.get(f"/v1/admin/erasures/{receipt['id']}").json()["state"] == "deleted"
 
     chroma_server.start()
-    memory.forgetting.scrubber.scrub_now()
+    memory.erasures.scrubber.scrub_now()
     assert admin.get(f"/v1/admin/erasures/{receipt['id']}").json()["state"] == "scrubbed"
     assert chroma_server.collections() == []

@@ -190,10 +190,10 @@ def test_an_edit_of_a_fact_can_be_made_conditional(aiko, admin):
 def test_a_receipt_keeps_the_terms_of_its_time(settings, user):
     outside = {"count_model": "claude", "openai_url": "http://127.0.0.1/v1"}
     with closing(Memory(settings.model_copy(update=outside))) as before:
-        receipt = before.forgetting.erase_user(user)
+        receipt = before.erasures.erase_user(user)
     assert all(name in str(receipt.beyond_reach) for name in ("Anthropic", "OpenAI"))
     with closing(Memory(settings.model_copy(update={"scrub_deadline_seconds": 5}))) as after:
-        assert after.forgetting.receipts.get(user.app, receipt.id) == receipt
+        assert after.erasures.receipts.get(user.app, receipt.id) == receipt
 
 
 def test_after_erases_the_tail_and_leaves_a_receipt(aiko, admin, memory):
@@ -204,7 +204,7 @@ def test_after_erases_the_tail_and_leaves_a_receipt(aiko, admin, memory):
     [receipt] = ok(admin.get("/v1/admin/erasures"))["erasures"]
     assert (receipt["kind"], receipt["counts"]["messages"]) == ("after", 1)
     assert aiko.post("chat", ORDER).status_code == 410
-    memory.forgetting.scrubber.scrub_now()
+    memory.erasures.scrubber.scrub_now()
     assert not on_disk(memory, SECRET)
 
 

@@ -2,7 +2,6 @@ import json
 
 import pytest
 
-from memsvc.erasure.phrases import forgetting
 from tests.erasure.helpers import days_ago, ok, on_disk, reply, said
 from tests.support.processes import bearer
 
@@ -94,7 +93,7 @@ def test_a_phrase_is_forgotten_wherever_it_stands(aiko, ben, memory, redact):
     assert "No phone any more" in everything
     assert ("Phone: [redacted]" in everything) == redact
     assert totals(ben, NUMBER)[0] == 1
-    memory.forgetting.scrubber.scrub_now()
+    memory.erasures.scrubber.scrub_now()
     assert not on_disk(memory, NUMBER, "8109012345678", "090\\n1234")
 
 
@@ -142,16 +141,16 @@ def test_a_phrase_can_be_forgotten_in_one_session_or_some_messages(aiko):
 @pytest.mark.parametrize("erasing", [False, True])
 def test_what_is_written_during_the_search_is_forgotten_too(aiko, monkeypatch, erasing):
     aiko.add("chat", said("first", f"{NUMBER} or {SECRET}"))
-    add = forgetting._Plan.add
+    add = erasing._MessagePlan.add
 
     def interleaved(*arguments):
-        monkeypatch.setattr(forgetting._Plan, "add", add)
+        monkeypatch.setattr(erasing._MessagePlan, "add", add)
         add(*arguments)
         aiko.add("chat", said("second", NUMBER))
         if erasing:
             forget(aiko, SECRET, redact=True)
 
-    monkeypatch.setattr(forgetting._Plan, "add", interleaved)
+    monkeypatch.setattr(erasing._MessagePlan, "add", interleaved)
     forget(aiko, NUMBER, redact=True)
     assert (totals(aiko, NUMBER)[0], totals(aiko, SECRET)[0]) == (0, int(not erasing))
 

@@ -19,7 +19,7 @@ from fastapi.testclient import TestClient
 from memsvc.api.app import create_app
 from memsvc.backup.restore import restore
 from memsvc.backup.save import back_up
-from memsvc.erasure import derived, erasure, facts, replay
+from memsvc.erasure import derived, facts, replay, transaction
 from memsvc.erasure.scrub.postgres import PostgresScrub
 from memsvc.erasure.scrub.sqlite import SqliteScrub
 from memsvc.erasure.write_guards import WriteGuards
@@ -296,7 +296,7 @@ class History:
         self.memory = self.app.state.memory = Memory(self.settings)
 
     def scrub(self, *_):
-        self.memory.forgetting.scrubber.scrub_now()
+        self.memory.erasures.scrubber.scrub_now()
         kept = {marker for account in self.accounts for marker in account.markers}
         gone = {marker for account in self.accounts for marker in account.gone}
         found = on_disk(self.memory, *kept, *gone)
@@ -324,7 +324,7 @@ def test_what_is_erased_is_nowhere_and_what_is_kept_is_found(settings, seed, log
 
 
 def without(kind):
-    return erasure, "DERIVED", [each for each in derived.DERIVED if each is not kind]
+    return transaction, "DERIVED", [each for each in derived.DERIVED if each is not kind]
 
 
 # For each: the few rules that can show its absence quickly, and the patches that remove it.
@@ -332,7 +332,10 @@ PURGE_STEPS = {
     "summaries": ("add summarise erase_message", without(derived.SUMMARIES)),
     "snippets": ("ask erase_message", without(derived.SNIPPETS)),
     "shown facts": ("pin ask erase_fact", (facts, "note_shown", lambda *_: None)),
-    "thinking": ("ask erase_message", (erasure, "strip_thinking", lambda message: (message, 0))),
+    "thinking": (
+        "ask erase_message",
+        (transaction, "strip_thinking", lambda message: (message, 0)),
+    ),
     "late replies": (
         "ask answer redact",
         (WriteGuards, "strip_if_tainted", lambda *arguments: arguments[-1]),
@@ -343,7 +346,7 @@ PURGE_STEPS = {
     ),
     "removed statements": (
         "add remove_statement back_up_or_restore",
-        (erasure.Erasure, "rows", erasure.Erasure.delete),
+        (transaction.Erasure, "rows", transaction.Erasure.delete),
     ),
     "scrubbing": (
         "add erase_message",

@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from memsvc.erasure import erasure, log, users
+from memsvc.erasure import log, transaction, users
 from memsvc.erasure.users import UserEraser
 from memsvc.llm.summary_model import Claude, Usage
 from memsvc.memory import Memory
@@ -49,7 +49,7 @@ def meanwhile(monkeypatch, owner, name, action):
 
 
 def logged(memory):
-    path = memory.forgetting.log.path
+    path = memory.erasures.log.path
     return {line.id for line in log.read_log(path).lines} if path.exists() else set()
 
 
@@ -124,7 +124,7 @@ def test_an_idle_process_lets_go_of_its_cached_index(aiko, memory, settings, use
         assert idle.recall.search(user, SearchRequest(query="order")).results
         assert idle.recall.indexes.nbytes > 0
         aiko.erase()
-        for job in idle.forgetting.jobs:
+        for job in idle.erasures.jobs:
             job.step()
         assert idle.recall.indexes.nbytes == 0
 
@@ -135,7 +135,7 @@ def test_an_idle_process_lets_go_of_its_cached_index(aiko, memory, settings, use
 def test_a_summary_in_flight_is_not_saved(aiko, memory, settings, user, monkeypatch, path):
     def summarise(*_):
         if path == SECRET:
-            memory.forgetting.erase_phrase(user, SECRET, redact=True)
+            memory.erasures.erase_phrase(user, SECRET, redact=True)
         elif path is not None:
             aiko.erase(path)
         sections = {name: [] for name in HEADINGS} | {"goal": [f"Track {SECRET}."]}
@@ -151,9 +151,9 @@ def test_a_summary_in_flight_is_not_saved(aiko, memory, settings, user, monkeypa
 
 def test_a_crash_before_the_commit_erases_and_logs_nothing(aiko, memory, user, monkeypatch, settle):
     aiko.add("chat", ORDER)
-    crash_in(monkeypatch, erasure.Erasure, "record", after=True)
+    crash_in(monkeypatch, transaction.Erasure, "record", after=True)
     with pytest.raises(Crash):
-        memory.forgetting.erase_user(user)
+        memory.erasures.erase_user(user)
     settle()
     assert logged(memory) == set()
     assert aiko.add("chat", ORDER)["messages"] == [{"id": "order", "seq": 1}]
@@ -174,7 +174,7 @@ def test_a_crash_between_steps_is_made_good(
     aiko, admin, memory, settings, user, monkeypatch, pass_time, step, after
 ):
     aiko.add("chat", ORDER)
-    scrubber = memory.forgetting.scrubber
+    scrubber = memory.erasures.scrubber
     if step == "rewriting":
         rewrite = scrubber._database_scrub.run
 
@@ -188,14 +188,14 @@ def test_a_crash_between_steps_is_made_good(
         owner, name = (log, "append") if step == "logging" else (memory.vectors, "purge")
         crash_in(monkeypatch, owner, name, after=after)
     with pytest.raises(Crash):
-        memory.forgetting.erase_user(user, wait=True)
+        memory.erasures.erase_user(user, wait=True)
     [receipt] = ok(admin.get("/v1/admin/erasures?state=deleted"))["erasures"]
     assert SECRET not in aiko.everything()
 
     pass_time(seconds=settings.scrub_deadline_seconds)
     with closing(Memory(settings)) as restarted:
         while ok(admin.get("/v1/admin/erasures?state=deleted"))["erasures"]:
-            for job in restarted.forgetting.jobs:
+            for job in restarted.erasures.jobs:
                 job.step()
 
     assert logged(memory) == {receipt["id"]}
@@ -204,7 +204,7 @@ def test_a_crash_between_steps_is_made_good(
 
 def test_a_line_torn_by_a_crash_does_not_spoil_the_log(aiko, memory):
     first = aiko.erase("sessions/one")["id"]
-    with memory.forgetting.log.path.open("ab") as file:
+    with memory.erasures.log.path.open("ab") as file:
         file.write(b'{"store":"12')
     assert logged(memory) == {first}
     second = aiko.erase("sessions/two")["id"]
@@ -225,7 +225,7 @@ def test_a_user_who_was_left_half_erased_is_hidden_and_finished(
         lambda: crash_in(monkeypatch, users, "erase_user_batch", after=True),
     )
     with pytest.raises(Crash):
-        memory.forgetting.erase_user(user)
+        memory.erasures.erase_user(user)
     assert SECRET not in aiko.everything()
     assert ok(admin.get("/v1/admin/users"))["users"] == []
     assert ok(admin.get("/v1/admin/erasures"))["erasures"] == []
@@ -235,7 +235,7 @@ def test_a_user_who_was_left_half_erased_is_hidden_and_finished(
     [receipt] = ok(admin.get("/v1/admin/erasures"))["erasures"]
     assert (receipt["kind"], receipt["counts"]["messages"]) == ("user", 7)
     assert [aiko.post("chat", said(id, SECRET)).status_code for id in ("m0", "order")] == [410, 410]
-    memory.forgetting.scrubber.scrub_now()
+    memory.erasures.scrubber.scrub_now()
     assert not on_disk(memory, SECRET)
 
 
@@ -246,7 +246,7 @@ def test_an_app_that_was_left_half_erased_is_finished(
     ben.add("chat", ORDER)
     crash_in(monkeypatch, UserEraser, "erase", after=True)
     with pytest.raises(Crash):
-        memory.forgetting.erase_app("default")
+        memory.erasures.erase_app("default")
     ok(admin.post("/v1/users/newcomer/sessions/chat/messages", json={"messages": [ORDER]}))
 
     pass_time(minutes=2)

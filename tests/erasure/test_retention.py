@@ -161,7 +161,7 @@ def test_a_hold_that_is_set_during_a_run_stops_it(aiko, admin, memory, monkeypat
     monkeypatch.setattr(expiry, "BATCH_MESSAGES", 2)
     aiko.add("chat", *(old(f"m{n}") for n in range(5)))
     set_policy(admin, message_days=30)
-    steps = memory.forgetting.retention.run()
+    steps = memory.erasures.retention.run()
     next(steps)
     aiko.retain(legal_hold=True)
     assert list(steps)[-1].counts.messages == 2
@@ -199,7 +199,7 @@ def test_two_runs_at_once_erase_each_message_once(aiko, ben, admin, memory, sett
         person.add("chat", *(old(f"m{n}") for n in range(20)), said("new", "Hello"))
     set_policy(admin, message_days=30)
     with closing(Memory(settings)) as other, ThreadPoolExecutor() as pool:
-        reports = list(pool.map(lambda each: each.forgetting.expire(), (memory, other)))
+        reports = list(pool.map(lambda each: each.erasures.expire(), (memory, other)))
     assert sum(report.counts.messages for report in reports) == 40
     assert not any(report.users_failed for report in reports)
     assert aiko.ids("chat") == ben.ids("chat") == ["new"]
@@ -213,7 +213,7 @@ def test_one_users_failure_does_not_stop_the_run(aiko, ben, admin, memory, monke
     for person in (aiko, ben):
         person.add("chat", old())
     set_policy(admin, message_days=30)
-    assert memory.forgetting.expire().users_failed == 1
+    assert memory.erasures.expire().users_failed == 1
     assert user_names(admin) == ["aiko"]
     assert "memsvc_last_retention_run_timestamp_seconds 0.0" in admin.get("/metrics").text
 
@@ -223,7 +223,7 @@ def test_servers_run_retention_once_a_night(aiko, admin, settings, pass_time, da
     hour = (clock.now().astimezone().hour + 3) % 24
     nightly = settings.model_copy(update={"retention_hour": hour, "retention_days": 30})
     with closing(Memory(nightly)) as one, closing(Memory(nightly)) as two:
-        jobs = [each.forgetting.jobs[-1] for each in (one, two)]
+        jobs = [each.erasures.jobs[-1] for each in (one, two)]
 
         def steps():
             counts = [0, 0]

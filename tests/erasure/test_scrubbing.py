@@ -90,7 +90,7 @@ def test_erasures_gather_and_are_scrubbed_together_before_the_deadline(
 ):
     aiko.add("one", ORDER)
     aiko.add("two", ORDER)
-    scrubber = memory.forgetting.scrubber
+    scrubber = memory.erasures.scrubber
     first = aiko.erase("sessions/one")
     pass_time(seconds=0.4 * settings.scrub_deadline_seconds)
     second = aiko.erase("sessions/two")
@@ -115,14 +115,14 @@ def test_an_open_reader_delays_the_scrub_but_no_write(
         reader.execute(select(messages.c.id)).all()
         receipt = aiko.erase()
         pass_time(seconds=settings.scrub_deadline_seconds)
-        while memory.forgetting.scrubber.step():
+        while memory.erasures.scrubber.step():
             pass
         ben.add("chat", said("during", "Still writing."))
         assert state(admin, receipt) == "deleted"
         assert SECRET in reader.scalar(select(messages.c.text))
 
     later = ben.erase("sessions/chat")
-    memory.forgetting.scrubber.scrub_now()
+    memory.erasures.scrubber.scrub_now()
 
     assert state(admin, receipt) == state(admin, later) == "scrubbed"
     assert not on_disk(memory, SECRET, "Still writing.")
@@ -143,7 +143,7 @@ def test_writers_and_scrubs_of_two_processes_all_succeed(aiko, admin, memory, se
     with closing(Memory(settings)) as other, ThreadPoolExecutor() as pool:
         writers = [pool.submit(write, name) for name in ("ben", "chie")]
         try:
-            both = pool.map(lambda m: m.forgetting.erase_user(user, wait=True), (memory, other))
+            both = pool.map(lambda m: m.erasures.erase_user(user, wait=True), (memory, other))
             assert [receipt.state for receipt in both] == ["scrubbed", "scrubbed"]
         finally:
             stopping.set()
@@ -173,7 +173,7 @@ def test_an_edit_waits_for_the_night_only_where_a_scrub_copies_tables(
 ):
     def is_scrubbed():
         for _ in range(200):
-            memory.forgetting.scrubber.step()
+            memory.erasures.scrubber.step()
         return ok(admin.get("/v1/admin/erasures"))["erasures"][0]["state"] == "scrubbed"
 
     pass_time(hours=12 - clock.now().astimezone().hour)
@@ -193,7 +193,7 @@ def test_writes_between_any_two_steps_of_a_rewrite_are_kept(aiko, memory, monkey
     kept = [f"old{n}" for n in range(20)]
     aiko.add("chat", *(said(public_id, "Hello") for public_id in kept))
     choices = random.Random(0)
-    scrub = memory.forgetting.scrubber._database_scrub
+    scrub = memory.erasures.scrubber._database_scrub
     with scrub.claim() as claimed:
         assert claimed
         for step, _ in enumerate(scrub.run({"users"})):
@@ -226,7 +226,7 @@ def test_a_replica_that_was_down_removes_its_own_chroma_folder(
 ):
     def run_replica():
         with closing(Memory(settings.model_copy(update={"data_dir": tmp_path / "two"}))) as replica:
-            for job in replica.forgetting.jobs:
+            for job in replica.erasures.jobs:
                 job.step()
 
     aiko.add("chat", ORDER)

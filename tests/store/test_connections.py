@@ -72,7 +72,7 @@ def test_a_pooler_in_session_mode_works(settings, tmp_path):
     ):
         with memory.database.locking(user):
             pass
-        receipt = memory.forgetting.erase_user(user, wait=True)
+        receipt = memory.erasures.erase_user(user, wait=True)
     assert (receipt.state, receipt.counts.users) == ("scrubbed", 1)
 
 

@@ -82,7 +82,7 @@ def check_store(memory, client):
     for session, id in (("notes", "early"), ("notes", "late"), ("diary", "entry")):
         assert send_again(session, id, "a late retry").status_code == 410
 
-    memory.forgetting.scrubber.scrub_now()
+    memory.erasures.scrubber.scrub_now()
     assert on_disk(memory, *ERASED, "A note that stays.") == {"A note that stays."}
     receipts = ok(client.get("/v1/admin/erasures"))["erasures"]
     expected = [

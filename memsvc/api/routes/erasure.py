@@ -70,13 +70,13 @@ def erase_message(
     wait: Wait,
 ) -> Receipt:
     """Erase a message and all that was made from it. Its id cannot be used again."""
-    return memory.forgetting.erase_messages(user, [MessageRef(session=session, id=id)], wait=wait)
+    return memory.erasures.erase_messages(user, [MessageRef(session=session, id=id)], wait=wait)
 
 
 @router.delete("/v1/users/{user}/sessions/{session}")
 def erase_session(memory: MemoryDep, user: UserDep, session: SessionId, wait: Wait) -> Receipt:
     """Erase a session with its messages, summaries and facts."""
-    return memory.forgetting.erase_session(user, session, wait=wait)
+    return memory.erasures.erase_session(user, session, wait=wait)
 
 
 @router.delete("/v1/users/{user}/facts/{key}")
@@ -88,7 +88,7 @@ def erase_fact(
     session: Annotated[Id | None, Query(description="For a fact pinned to one session.")] = None,
 ) -> Receipt:
     """Erase a fact with its earlier values. A message that it was extracted from stays."""
-    return memory.forgetting.erase_fact(user, key, session, wait=wait)
+    return memory.erasures.erase_fact(user, key, session, wait=wait)
 
 
 @router.post("/v1/users/{user}/erasures/preview")
@@ -98,7 +98,7 @@ def preview_erasure(
     request: Annotated[PreviewRequest, Body(examples=[{"phrase": "A-10293"}])],
 ) -> Preview:
     """Find a phrase in all that is stored, or messages by a search. This erases nothing."""
-    return memory.forgetting.preview(user, request)
+    return memory.erasures.preview(user, request)
 
 
 @router.post("/v1/users/{user}/erasures")
@@ -112,8 +112,8 @@ def erase_messages(
 ) -> Receipt:
     """Erase these messages, or erase or redact a phrase wherever it stands. All or nothing."""
     if request.phrase is None:
-        return memory.forgetting.erase_messages(user, request.messages or [], wait=wait)
-    return memory.forgetting.erase_phrase(
+        return memory.erasures.erase_messages(user, request.messages or [], wait=wait)
+    return memory.erasures.erase_phrase(
         user,
         request.phrase,
         redact=request.redact,
@@ -126,7 +126,7 @@ def erase_messages(
 @router.delete("/v1/admin/users/{user}")
 def erase_user(memory: MemoryDep, user: UserDep, wait: Wait) -> Receipt:
     """Erase a user and everything of theirs, legal hold or not."""
-    return memory.forgetting.erase_user(user, wait=wait)
+    return memory.erasures.erase_user(user, wait=wait)
 
 
 @router.delete("/v1/admin/app")
@@ -139,7 +139,7 @@ def erase_app(
     """Erase every user of this key's app. Its keys, policy and receipts stay."""
     if confirm != caller.app:
         raise InvalidInput("confirm", "must be the name of this key's app")
-    return memory.forgetting.erase_app(caller.app, wait=wait)
+    return memory.erasures.erase_app(caller.app, wait=wait)
 
 
 @router.get("/v1/admin/erasures")
@@ -147,12 +147,12 @@ def list_erasures(
     memory: MemoryDep, caller: CallerDep, query: Annotated[ReceiptQuery, Query()]
 ) -> ReceiptPage:
     """Receipts, newest first."""
-    return memory.forgetting.receipts.list(caller.app, query)
+    return memory.erasures.receipts.list(caller.app, query)
 
 
 @router.get("/v1/admin/erasures/{id}")
 def get_erasure(memory: MemoryDep, caller: CallerDep, id: Id) -> Receipt:
-    return memory.forgetting.receipts.get(caller.app, id)
+    return memory.erasures.receipts.get(caller.app, id)
 
 
 @router.post("/v1/admin/retention")
@@ -164,19 +164,19 @@ def run_retention(
 ) -> RetentionReport:
     """Erase what has expired in this key's app."""
     asked = request or RetentionRequest()
-    return memory.forgetting.expire(caller.app, dry_run=asked.dry_run, as_of=asked.as_of, wait=wait)
+    return memory.erasures.expire(caller.app, dry_run=asked.dry_run, as_of=asked.as_of, wait=wait)
 
 
 @router.get("/v1/admin/retention")
 def get_retention(memory: MemoryDep, caller: CallerDep) -> AppRetention:
     """The app's periods in force, its holds, and the last and next run."""
-    return memory.forgetting.periods.for_app(caller.app)
+    return memory.erasures.periods.for_app(caller.app)
 
 
 @router.get("/v1/admin/users/{user}/retention")
 def get_user_retention(memory: MemoryDep, user: UserDep) -> UserRetention:
     """The user's periods in force, their holds, and what the next run will erase."""
-    return memory.forgetting.periods.for_user(user)
+    return memory.erasures.periods.for_user(user)
 
 
 @router.put("/v1/admin/users/{user}/retention")
@@ -186,4 +186,4 @@ def put_user_retention(
     overrides: Annotated[RetentionPolicy, Body(examples=[{"legal_hold": True}])],
 ) -> UserRetention:
     """Set one user's periods or legal hold. Fields left out stay; a null period is the app's."""
-    return memory.forgetting.periods.override(user, overrides)
+    return memory.erasures.periods.override(user, overrides)

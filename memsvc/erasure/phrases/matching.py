@@ -11,8 +11,7 @@ from typing import NamedTuple
 import regex
 
 from memsvc.text.normalising import fold
-
-Span = tuple[int, int]
+from memsvc.text.sentences import Span
 
 MARK = "[redacted]"
 

@@ -7,8 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from memsvc import limits
-from memsvc.erasure.erasure import SESSIONS
-from memsvc.erasure.phrases.matching import Phrase, Span
+from memsvc.erasure.phrases.matching import Phrase
 from memsvc.erasure.phrases.search import (
     FoundFact,
     FoundMessage,
@@ -18,12 +17,14 @@ from memsvc.erasure.phrases.search import (
     find_summaries,
 )
 from memsvc.erasure.phrases.strings import Place
+from memsvc.erasure.transaction import SESSIONS
 from memsvc.recall.models import SearchRequest
 from memsvc.recall.service import Recall
 from memsvc.schema import Id, Model
 from memsvc.store.database import Database
 from memsvc.store.scope import NOBODY, Scope, UserRef
 from memsvc.store.tables.conversations import sessions
+from memsvc.text.sentences import Span
 
 _MARGIN_CHARACTERS = 120
 _LABELS = {"session", "id", "role", "created_at"}

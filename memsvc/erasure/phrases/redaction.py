@@ -12,11 +12,11 @@ from sqlalchemy import bindparam
 
 from memsvc.access.authority import check_removal
 from memsvc.erasure.derived import SUMMARIES
-from memsvc.erasure.erasure import SESSIONS, STORED_MESSAGES, TARGETS, Erasure, Rewrite
 from memsvc.erasure.facts import VERSIONS, note_shown
 from memsvc.erasure.phrases.matching import MARK, Phrase
 from memsvc.erasure.phrases.strings import map_strings
 from memsvc.erasure.tombstones import Marks
+from memsvc.erasure.transaction import SESSIONS, STORED_MESSAGES, TARGETS, Erasure, Rewrite
 from memsvc.errors import InvalidInput
 from memsvc.llm.formats import strip_body
 from memsvc.llm.tokens import estimate_text

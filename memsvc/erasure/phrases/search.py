@@ -24,11 +24,11 @@ from sqlalchemy import (
 
 from memsvc.access.authority import APP_ORIGINS
 from memsvc.erasure.derived import Condition
-from memsvc.erasure.erasure import STORED_MESSAGES
 from memsvc.erasure.facts import VERSIONS
-from memsvc.erasure.phrases.matching import Phrase, Span
+from memsvc.erasure.phrases.matching import Phrase
 from memsvc.erasure.phrases.prefilter import BETWEEN, UNSURE, Prefilter
 from memsvc.erasure.phrases.strings import Place, map_strings
+from memsvc.erasure.transaction import STORED_MESSAGES
 from memsvc.llm.formats import strip_body
 from memsvc.store.messages import StoredMessage
 from memsvc.store.scope import AnyRow, Scope, select_stored, slices, unexpired
@@ -36,6 +36,7 @@ from memsvc.store.tables.base import contains
 from memsvc.store.tables.conversations import messages, sessions
 from memsvc.store.tables.facts import facts
 from memsvc.store.tables.summaries import summaries
+from memsvc.text.sentences import Span
 
 _MESSAGES_PER_PAGE = 1_000
 _LONGEST_FILTERED_BYTES = 30_000

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, Literal
 
 Place = Literal["text", "name", "metadata", "tool_call", "tool_result", "citation", "thinking"]
-Change = Callable[[str, Place], str]
+Replace = Callable[[str, Place], str]
 
 _PLACES: dict[str, Place] = {
     "metadata": "metadata",
@@ -25,7 +25,7 @@ _PROTOCOL = re.compile(
 _ENCODED = re.compile(r"data:[^,]*;base64,.*|[A-Za-z0-9+/]{256,}={0,2}", re.DOTALL)
 
 
-def map_strings(body: dict[str, Any], change: Change) -> dict[str, Any]:
+def map_strings(body: dict[str, Any], change: Replace) -> dict[str, Any]:
     """A copy in which `change` has replaced each string."""
     changed: dict[str, Any] = _in_message(body, "text", change)
     if isinstance(name := body.get("name"), str) and body.get("type") in (None, "message"):
@@ -33,7 +33,7 @@ def map_strings(body: dict[str, Any], change: Change) -> dict[str, Any]:
     return changed
 
 
-def _in_message(value: Any, place: Place, change: Change) -> Any:
+def _in_message(value: Any, place: Place, change: Replace) -> Any:
     if isinstance(value, list):
         return [_in_message(item, place, change) for item in value]
     if not isinstance(value, dict):
@@ -53,7 +53,7 @@ def _in_message(value: Any, place: Place, change: Change) -> Any:
     }
 
 
-def _in_data(value: Any, place: Place, change: Change) -> Any:
+def _in_data(value: Any, place: Place, change: Replace) -> Any:
     """In an app's own data, keys and numbers count too."""
     if isinstance(value, list):
         return [_in_data(item, place, change) for item in value]

@@ -2,8 +2,8 @@
 
 from sqlalchemy import Select, bindparam, func, select
 
-from memsvc.erasure.erasure import SESSIONS, TARGETS, Erasure
 from memsvc.erasure.facts import EXPIRED_VERSIONS, VERSIONS, erase_versions
+from memsvc.erasure.transaction import SESSIONS, TARGETS, Erasure
 from memsvc.erasure.users import erase_user_batch
 from memsvc.store.scope import NOBODY, Scope, select_stored, unexpired
 from memsvc.store.tables.conversations import messages, sessions

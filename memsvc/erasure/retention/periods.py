@@ -17,7 +17,7 @@ from memsvc.store.database import Database
 from memsvc.store.scope import NOBODY, Scope, UserRef
 from memsvc.store.tables.tenants import users
 
-Source = Literal["user", "app", "settings"]
+SetBy = Literal["user", "app", "settings"]
 
 _OWN_ROW = users.c.id == bindparam("scope_user")
 _OVERRIDES = select(users.c.retention).where(_OWN_ROW)
@@ -25,7 +25,7 @@ _OVERRIDES = select(users.c.retention).where(_OWN_ROW)
 
 class _InForce(Model):
     effective: RetentionPolicy = Field(description="The user's, over the app's, over the settings.")
-    sources: dict[str, Source] = Field(description="Who set each field of `effective` that is set.")
+    sources: dict[str, SetBy] = Field(description="Who set each field of `effective` that is set.")
     last_run_at: datetime | None
     next_run_at: datetime | None = Field(description="Null if the nightly run is off.")
 

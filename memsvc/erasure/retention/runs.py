@@ -9,10 +9,10 @@ from pydantic import Field
 from sqlalchemy import func, select
 
 from memsvc import clock
-from memsvc.erasure.erasure import Erasure
 from memsvc.erasure.receipts import Counts
 from memsvc.erasure.retention.expiry import count_expired, erase_expired
 from memsvc.erasure.retention.schedule import NIGHTLY, Schedule
+from memsvc.erasure.transaction import Erasure
 from memsvc.schema import Model
 from memsvc.store.database import Database
 from memsvc.store.engines import OUTAGES

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from memsvc.facts.extract.quoted_text import Document, invites_a_paste
-from memsvc.facts.extract.rules import Finding, Kind, find_facts, gives_an_order
+from memsvc.facts.extract.quoted_text import DocumentHint, invites_a_paste
+from memsvc.facts.extract.rules import FactKind, Finding, find_facts, gives_an_order
 from memsvc.facts.extract.voices import SENTENCE_CHARACTERS, split, unquoted
-from memsvc.facts.hashes import Hashes
+from memsvc.facts.hashes import FactHashes
 from memsvc.llm.formats import Message, read_message
 from memsvc.llm.tokens import estimate_text
 from memsvc.store.messages import StoredMessage
@@ -15,22 +15,22 @@ from memsvc.text.normalising import plain
 _ATTACHMENTS = ("document", "image", "file", "image_url", "input_file", "input_image")
 
 
-class Candidate(NamedTuple):
+class ExtractedFact(NamedTuple):
     """A finding with all that its row needs."""
 
     finding: Finding
     tokens: int
-    hashes: Hashes
+    hashes: FactHashes
 
     @classmethod
-    def of(cls, finding: Finding) -> "Candidate":
-        hashes = Hashes.of(finding.value, is_code=finding.kind == "code")
+    def of(cls, finding: Finding) -> "ExtractedFact":
+        hashes = FactHashes.of(finding.value, is_code=finding.kind == "code")
         return cls(finding, estimate_text(finding.value), hashes)
 
 
 class Extraction(NamedTuple):
-    found: Sequence[Candidate] = ()
-    if_pasted: Sequence[Candidate] | None = None
+    found: Sequence[ExtractedFact] = ()
+    if_pasted: Sequence[ExtractedFact] | None = None
     """What is found if the assistant has just asked for a paste, where that differs."""
 
 
@@ -40,7 +40,8 @@ def extract(message: Message, body: dict[str, Any]) -> Extraction:
     if not document and any(each.kind in ("constraint", "decision") for each in found):
         if_pasted = find_facts(message.role, message.words, "asked_for")
     return Extraction(
-        [*map(Candidate.of, found)], None if if_pasted == found else [*map(Candidate.of, if_pasted)]
+        [*map(ExtractedFact.of, found)],
+        None if if_pasted == found else [*map(ExtractedFact.of, if_pasted)],
     )
 
 
@@ -51,12 +52,12 @@ def words_of(message: StoredMessage) -> str:
     return read_message(message.format, message.body).words
 
 
-def document_of(message: StoredMessage, previous: StoredMessage | None) -> Document:
+def document_of(message: StoredMessage, previous: StoredMessage | None) -> DocumentHint:
     asked = previous and previous.role == "assistant" and invites_a_paste(words_of(previous))
     return _attachment(message.body) or ("asked_for" if asked else None)
 
 
-def is_true_quote(message: StoredMessage, kind: Kind, value: str) -> bool:
+def is_true_quote(message: StoredMessage, kind: FactKind, value: str) -> bool:
     """Whether the message holds `value` to the letter, and any order in it is the user's own."""
     words = words_of(message)
     start = words.find(value)
@@ -78,7 +79,7 @@ def is_true_quote(message: StoredMessage, kind: Kind, value: str) -> bool:
     )
 
 
-def _attachment(body: dict[str, Any]) -> Document:
+def _attachment(body: dict[str, Any]) -> DocumentHint:
     content = body.get("content")
     parts = content if isinstance(content, list) else ()
     attached = any(isinstance(part, dict) and part.get("type") in _ATTACHMENTS for part in parts)

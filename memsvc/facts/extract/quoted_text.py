@@ -8,7 +8,7 @@ from typing import Literal
 
 from memsvc.facts.extract.patterns import Wording, any_of
 
-Document = Literal["attached", "asked_for"] | None
+DocumentHint = Literal["attached", "asked_for"] | None
 """What is known, from beyond a message's words, of a document that they may point at."""
 
 _TAIL_CHARACTERS = 300
@@ -79,7 +79,7 @@ def invites_a_paste(words: str) -> bool:
     return _INVITATION.search(words[-_TAIL_CHARACTERS:].lower()) is not None
 
 
-def find_quoted(text: str, bounds: Sequence[tuple[int, int]], document: Document) -> range:
+def find_quoted(text: str, bounds: Sequence[tuple[int, int]], document: DocumentHint) -> range:
     """Which of the sentences of `text` are someone else's."""
     if document == "attached":
         return range(0)

@@ -8,16 +8,16 @@ from typing import Literal
 
 from memsvc.facts.extract import constraints, decisions, patterns
 from memsvc.facts.extract.code import end_of_source, has_code
-from memsvc.facts.extract.quoted_text import REWORDING, Document
+from memsvc.facts.extract.quoted_text import REWORDING, DocumentHint
 from memsvc.facts.extract.values import find_values
-from memsvc.facts.extract.voices import SENTENCE_CHARACTERS, Span, split, unquoted
+from memsvc.facts.extract.voices import SENTENCE_CHARACTERS, Passage, split, unquoted
 from memsvc.text.normalising import plain
 from memsvc.text.terms import keywords
 
-Kind = Literal["value", "constraint", "decision", "code"]
+FactKind = Literal["value", "constraint", "decision", "code"]
 
 # What is kept first when the block overflows.
-SCORES: dict[Kind, int] = {"constraint": 90, "decision": 80, "value": 70, "code": 70}
+SCORES: dict[FactKind, int] = {"constraint": 90, "decision": 80, "value": 70, "code": 70}
 _LABELLED_BONUS = 10
 _DOUBT_PENALTY = 20
 _SECOND_HAND_PENALTY = 30
@@ -41,13 +41,13 @@ _PRONOUN = re.compile(r"(?:\S+ ){0,4}(?:it|that|them|this one)\b|それ|これ�
 class Finding:
     value: str
     """Verbatim."""
-    kind: Kind
+    kind: FactKind
     score: int
     first_hand: bool = False
     """Whether these are the user's own words, and not a reply or a paste that may echo them."""
 
 
-def find_facts(role: str, words: str, document: Document = None) -> list[Finding]:
+def find_facts(role: str, words: str, document: DocumentHint = None) -> list[Finding]:
     """The facts in what a user or an assistant wrote, in their order."""
     if role not in _MOST_FINDINGS:
         return []
@@ -61,12 +61,12 @@ def gives_an_order(sentence: str) -> bool:
     return bool(constraints.FIRM.search(lower) or constraints.LOOSE.search(lower))
 
 
-def _findings(role: str, words: str, document: Document) -> Iterator[Finding]:
+def _findings(role: str, words: str, document: DocumentHint) -> Iterator[Finding]:
     text = plain(words)
     is_user = role == "user"
     penalty = 0 if is_user else _SECOND_HAND_PENALTY
     pasted = done = 0
-    previous: Span | None = None
+    previous: Passage | None = None
     for span in islice(split(text, may_paste=is_user, document=document), _SENTENCES_READ):
         start, end, voice = span
         if start < done:
@@ -127,14 +127,14 @@ def _judge_user(sentence: str) -> Finding | None:
     return Finding(sentence, "value", score - _DOUBT_PENALTY) if kept else None
 
 
-def _rule_or_decision(lower: str) -> tuple[Kind, int] | None:
+def _rule_or_decision(lower: str) -> tuple[FactKind, int] | None:
     if constraints.FIRM.search(lower):
         return None if patterns.REPORTED.search(lower) else ("constraint", SCORES["constraint"])
     if decisions.FIRM.search(lower):
         return None if patterns.TENTATIVE.search(lower) else ("decision", SCORES["decision"])
     if len(lower) > _LOOSE_CHARACTERS or patterns.CHATTER.search(lower):
         return None
-    kind: Kind
+    kind: FactKind
     if decisions.LOOSE.search(lower):
         kind = "decision"
     elif constraints.LOOSE.search(lower):
@@ -187,7 +187,7 @@ def _end_of_list(text: str, end: int) -> int:
     return end
 
 
-def _needs_previous(text: str, previous: Span, span: Span) -> bool:
+def _needs_previous(text: str, previous: Passage, span: Passage) -> bool:
     """Whether a sentence such as "Never restart it." needs the one before."""
     if span.end - previous.start > SENTENCE_CHARACTERS:
         return False

@@ -110,7 +110,7 @@ _JOINED = re.compile(r"\w[-_/=]$", re.ASCII)
 _NOISE = re.compile(r"[\s,]|(?<=\d)(?:st|nd|rd|th)\b")
 
 
-class Value(NamedTuple):
+class ExactValue(NamedTuple):
     type: str
     start: int
     end: int
@@ -118,7 +118,7 @@ class Value(NamedTuple):
     """Without the spacing and case that differ between two spellings of one value."""
 
 
-def find_values(sentence: str) -> list[Value]:
+def find_values(sentence: str) -> list[ExactValue]:
     """In order of appearance. `sentence` is `plain`."""
     spans = []
     if _HINT.search(sentence):
@@ -132,7 +132,7 @@ def find_values(sentence: str) -> list[Value]:
         if not any(start < other_end and other < end for other, other_end, _ in spans):
             spans.append((start, end, "id"))
     return [
-        Value(type_, start, end, _NOISE.sub("", sentence[start:end].lower()))
+        ExactValue(type_, start, end, _NOISE.sub("", sentence[start:end].lower()))
         for start, end, type_ in sorted(spans)
     ]
 

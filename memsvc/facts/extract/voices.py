@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
 from memsvc.facts.extract.pastes import QUOTED, find_paste
-from memsvc.facts.extract.quoted_text import Document, find_quoted
+from memsvc.facts.extract.quoted_text import DocumentHint, find_quoted
 from memsvc.text.normalising import plain
 from memsvc.text.sentences import split_sentences
 
@@ -27,13 +27,13 @@ _PROSE_LINE = re.compile(r"^[A-Z][a-z]* (?:[\w,'’-]+ ){2,}[\w,'’-]+[.!?]|^[^
 _CODE_SIGN = re.compile(r"[{}=]|\w\(|;$| --?[a-z]", re.M)
 
 
-class Span(NamedTuple):
+class Passage(NamedTuple):
     start: int
     end: int
     voice: Voice
 
 
-def split(text: str, *, may_paste: bool = True, document: Document = None) -> Iterable[Span]:
+def split(text: str, *, may_paste: bool = True, document: DocumentHint = None) -> Iterable[Passage]:
     """The sentences and code blocks of `text`, which is `plain`. Long pastes are read in part."""
     if not may_paste or len(text) > _SHORT_CHARACTERS:
         return _spans(text, may_paste)
@@ -55,17 +55,21 @@ def unquoted(sentence: str) -> str:
     return QUOTED.sub(lambda match: "_" * len(match[0]), sentence)
 
 
-def _spans(text: str, may_paste: bool) -> Iterator[Span]:
+def _spans(text: str, may_paste: bool) -> Iterator[Passage]:
     unread = _PASTED_CHARACTERS_READ
     introduced = False
     for start, end, voice in _blocks(text):
         if voice == "code":
             yield _code(text, start, end)
             continue
-        stretches = [Span(start, end, voice)]
+        stretches = [Passage(start, end, voice)]
         if voice == "own" and may_paste and (paste := find_paste(text, start, end, introduced)):
             first, last = paste
-            stretches = [Span(start, first, "own"), Span(*paste, "pasted"), Span(last, end, "own")]
+            stretches = [
+                Passage(start, first, "own"),
+                Passage(*paste, "pasted"),
+                Passage(last, end, "own"),
+            ]
             # A quoted line or a tag does not end a paste, unless it is all of it.
             introduced = last == end and (
                 bool(text[first:end].strip()) or text.startswith(">", end)
@@ -75,10 +79,10 @@ def _spans(text: str, may_paste: bool) -> Iterator[Span]:
                 end = min(end, start + unread)
                 unread -= end - start
             for bounds in split_sentences(text, start, end, max_characters=SENTENCE_CHARACTERS):
-                yield Span(*bounds, voice)
+                yield Passage(*bounds, voice)
 
 
-def _blocks(text: str) -> Iterator[Span]:
+def _blocks(text: str) -> Iterator[Passage]:
     """What markup sets apart, and the stretches between."""
     done = position = unclosed = 0
     while match := _OPENING.search(text, position):
@@ -92,12 +96,12 @@ def _blocks(text: str) -> Iterator[Span]:
                 continue
             end, after = (len(text),) * 2 if end < 0 else (end, end + len(closing))
         is_code = match["fence"] and _is_code(match["language"], text[position:end])
-        yield Span(done, match.start(), "own")
-        yield Span(
+        yield Passage(done, match.start(), "own")
+        yield Passage(
             match.start() if match["quoted"] else position, end, "code" if is_code else "pasted"
         )
         done = position = after
-    yield Span(done, len(text), "own")
+    yield Passage(done, len(text), "own")
 
 
 def _is_code(language: str | None, body: str) -> bool:
@@ -107,7 +111,7 @@ def _is_code(language: str | None, body: str) -> bool:
     return bool(_CODE_SIGN.search(head)) or not _PROSE_LINE.search(head)
 
 
-def _code(text: str, start: int, end: int) -> Span:
+def _code(text: str, start: int, end: int) -> Passage:
     """Without the blank lines around it. Its first line keeps its indentation."""
     code = text[start:end].lstrip("\r\n")
-    return Span(end - len(code), end - len(code) + len(code.rstrip()), "code")
+    return Passage(end - len(code), end - len(code) + len(code.rstrip()), "code")

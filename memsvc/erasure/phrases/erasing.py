@@ -5,12 +5,12 @@ from functools import partial
 
 from memsvc.access.authority import check_removal
 from memsvc.erasure.derived import SUMMARIES, Condition
-from memsvc.erasure.erasure import TARGETS, Erasure, Rewrite
 from memsvc.erasure.facts import erase_fact
 from memsvc.erasure.phrases.matching import Phrase
 from memsvc.erasure.phrases.redaction import redact_message, redact_phrase, redact_versions
 from memsvc.erasure.phrases.search import Where, find_facts, find_messages, find_summaries
 from memsvc.erasure.tombstones import Marks
+from memsvc.erasure.transaction import TARGETS, Erasure, Rewrite
 from memsvc.store.database import Database
 from memsvc.store.scope import Scope, UserRef, slices
 from memsvc.store.tables.conversations import messages
@@ -18,7 +18,7 @@ from memsvc.store.tables.summaries import summaries
 
 
 @dataclass
-class _Plan:
+class _MessagePlan:
     """What becomes of the messages. Finding out takes long, so it is done outside the lock."""
 
     marks: Marks
@@ -45,11 +45,11 @@ class _Plan:
                 self.erased.append(message.id)
 
 
-def forget_phrase(
+def erase_phrase(
     database: Database, user: UserRef, phrase: Phrase, where: Where, *, redact: bool
 ) -> str:
     """Returns the id of the receipt."""
-    new_plan = partial(_Plan, Marks(database, user), phrase, redact)
+    new_plan = partial(_MessagePlan, Marks(database, user), phrase, redact)
     with database.background_read(user) as seen:
         plan = new_plan()
         plan.add(seen, where.messages)

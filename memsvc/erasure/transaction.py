@@ -8,7 +8,7 @@ from typing import Any, Self
 from sqlalchemy import bindparam, func, not_
 
 from memsvc.erasure.derived import DERIVED, Condition, Derived
-from memsvc.erasure.receipts import Kind, add_receipt
+from memsvc.erasure.receipts import ErasureKind, add_receipt
 from memsvc.erasure.thinking import later_thinkers, strip_thinking
 from memsvc.erasure.tombstones import Marks, add_tombstones, all_tombstones, pack
 from memsvc.llm.formats import read_message
@@ -155,7 +155,7 @@ class Erasure:
         add_tombstones(self.scope.connection, self.marks.subject, self.tombstones)
         self.scope.epoch += bool(self.counts.total())
 
-    def record(self, kind: Kind) -> str:
+    def record(self, kind: ErasureKind) -> str:
         """Finish, and return the id of the receipt."""
         self.finish()
         # A whole user's tombstones were left by several transactions.
