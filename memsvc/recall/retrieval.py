@@ -11,7 +11,7 @@ from memsvc.embeddings.chroma.mirror import Nearest
 from memsvc.embeddings.service import Vectors
 from memsvc.errors import Unavailable
 from memsvc.recall.chunks import Trait
-from memsvc.recall.index.arrays import Floats, Mask, Rows, largest
+from memsvc.recall.index.arrays import Floats, Mask, largest
 from memsvc.recall.index.filters import Filters
 from memsvc.recall.index.user_index import UserIndex
 from memsvc.recall.query.patterns import RELATIVE_DATE_WORDS
@@ -26,8 +26,6 @@ from memsvc.store.visibility import Visibility
 from memsvc.text.terms import find_terms, hash_terms
 
 _MIN_CHROMA_CANDIDATES = 200
-# Behind a narrower filter, too few of Chroma's candidates would be left.
-_MIN_SHARE_FOR_CHROMA = 0.4
 # Reading a chunk's dates takes about a tenth of a millisecond.
 _CHUNKS_READ_FOR_DATES = 100
 # Scores are log-odds. A best match above this one speaks for a turn that needs memory.
@@ -101,16 +99,12 @@ class Retrieval:
         with index.lock:
             visible = filters.visible(index, scope.cutoff, view.visibility)
             eligible = filters.eligible(index, visible)
-            unexpired = index["seconds"] >= scope.cutoff.timestamp()
-            pending = int(np.count_nonzero(unexpired & (index.vectors.stamps == 0)))
-            pool = None
-            if eligible.any():
-                timely = index.rows_of(planned)
-                if query.times.last_session:
-                    timely = _last_session(index, eligible, view.session_id)
-                candidates = Candidates(index, self._vectors.encoder, query, centred, timely)
-                near = _near(index, nearest, eligible, messages)
-                pool = candidates.pool(visible, eligible, near, messages)
+            pending = index.count_pending(scope.cutoff)
+            encoder = self._vectors.encoder
+            candidates = Candidates(
+                index, encoder, query, visible, eligible, planned, view.session_id
+            )
+            pool = candidates.pool(centred, nearest, messages)
         signals = find_signals(pool) if pool else {}
         return Found(view, filters, turns, query, vector, pool, signals, weigh(signals), pending)
 
@@ -170,22 +164,3 @@ class Retrieval:
             and tells_of(source.text[start:stop], source.created_at.astimezone(now.tzinfo), periods)
         ]
         return np.array(planned, np.int64)
-
-
-def _last_session(index: UserIndex, eligible: Mask, current: int | None) -> Rows:
-    """The rows of the session that was active last, apart from the current one."""
-    others = eligible & (index["session_id"] != current)
-    seconds = np.where(others, index["seconds"], -np.inf)
-    latest = np.flatnonzero(seconds == seconds.max())[-1]
-    return np.flatnonzero(others & (index["session_id"] == index["session_id"][latest]))
-
-
-def _near(index: UserIndex, nearest: Nearest | None, eligible: Mask, messages: int) -> Rows | None:
-    """Chroma's candidates and the rows that it has yet to be given, unless they will not do."""
-    if nearest is None or np.count_nonzero(eligible) < _MIN_SHARE_FOR_CHROMA * len(index):
-        return None
-    rows = index.rows_of(nearest.ids)
-    usable = len(set(index["message_id"][rows[eligible[rows]]].tolist()))
-    if usable < min(messages, len(nearest.ids) // 4):
-        return None
-    return np.concatenate([rows, np.flatnonzero(index.vectors.stamps > nearest.through_version)])

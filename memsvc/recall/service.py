@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from memsvc.recall.models import SearchReply, SearchRequest, SearchResult, Snipp
 from memsvc.recall.query.turns import is_pleasantry
 from memsvc.recall.ranking.signals import WEIGHTS, Pool, best_of_each_message, weigh
 from memsvc.recall.retrieval import Found, Retrieval, View
-from memsvc.recall.snippets import Selection, shortlist, with_neighbours
+from memsvc.recall.snippets import pick_snippets
 from memsvc.recall.sources import Source
 from memsvc.settings import Settings
 from memsvc.store.database import Database
@@ -114,14 +115,9 @@ class Recall:
         """
         if (pool := found.pool) is None or k == 0 or budget_tokens <= 0:
             return []
-        places, most = shortlist(pool, found.scores, k, budget_tokens), None
-        if not found.needs_memory(general):
-            # The very subject may have come up before: "Who is Anthony?".
-            places, k, most = [at for at in places if pool.has_every_term[at]], 1, 2
-        ids = with_neighbours(pool, places)
-        sources = self._retrieval.load(found.view, found.filters, ids) if ids else {}
-        selection = Selection(pool, sources, budget_tokens, shown=found.turns)
-        return selection.fill(places, found.scores, k)[:most]
+        load = partial(self._retrieval.load, found.view, found.filters)
+        needed = found.needs_memory(general)
+        return pick_snippets(pool, found.scores, load, found.turns, k, budget_tokens, needed=needed)
 
     def forget(self, user_id: int, epoch: int | None = None) -> None:
         """Let go of what the erasure of that epoch took, or with None of the whole user."""

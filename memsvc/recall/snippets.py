@@ -1,7 +1,7 @@
 """Fills a budget with the best chunks, each with the neighbour that makes it intelligible."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import date, datetime
 from typing import Any
 
@@ -47,6 +47,29 @@ _PREAMBLE = re.compile(
     rf"\?$|^(?:thank|that|wow|yeah|sounds)|^[ -~]{{,30}}!$|{SECOND_PERSON.pattern}"
 )
 _TELLS = re.compile(rf"\d|{FIRST_PERSON.pattern}|{ASKS_FOR.pattern}")
+
+
+def pick_snippets(
+    pool: Pool,
+    scores: NDArray[Any],
+    load: Callable[[list[int]], Mapping[int, Source]],
+    shown: Iterable[str],
+    k: int | None,
+    budget_tokens: int,
+    *,
+    needed: bool,
+) -> list[Snippet]:
+    """At most `k` matches and their neighbours, in time order and within the budget.
+
+    `load` reads messages by their ids. `shown` are texts that the context has already. `needed` is
+    false for a turn that seems to need no memory.
+    """
+    places, most = shortlist(pool, scores, k, budget_tokens), None
+    if not needed:
+        # The very subject may have come up before: "Who is Anthony?".
+        places, k, most = [at for at in places if pool.has_every_term[at]], 1, 2
+    sources = load(with_neighbours(pool, places)) if places else {}
+    return Selection(pool, sources, budget_tokens, shown).fill(places, scores, k)[:most]
 
 
 def shortlist(pool: Pool, scores: NDArray[Any], k: int | None, budget_tokens: int) -> list[int]:

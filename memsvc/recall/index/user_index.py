@@ -1,6 +1,7 @@
 """One user's index, which follows SQL by the user's version and epoch."""
 
 import threading
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -84,6 +85,13 @@ class UserIndex:
                 self._clear(self.vectors.dimensions)
                 raise
             self.version = scope.version
+
+    def count_pending(self, cutoff: datetime) -> int:
+        """The chunks from `cutoff` on that await a vector."""
+        if self.vectors.count == len(self):
+            return 0
+        unexpired = self["seconds"] >= cutoff.timestamp()
+        return int(np.count_nonzero(unexpired & (self.vectors.stamps == 0)))
 
     def rows_of(self, chunk_ids: NDArray[np.int64]) -> Rows:
         """Without the chunks that the index does not know."""

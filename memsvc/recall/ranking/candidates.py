@@ -1,7 +1,9 @@
 """Picks the few hundred chunks that a query scores in full, however long the history."""
 
 import numpy as np
+from numpy.typing import NDArray
 
+from memsvc.embeddings.chroma.mirror import Nearest
 from memsvc.embeddings.models import Encoder
 from memsvc.recall.chunks import Trait
 from memsvc.recall.index.arrays import Floats, Mask, Rows, distinct, largest
@@ -18,6 +20,8 @@ _MAX_PIECES = 16
 _MAX_POSTINGS = 30_000
 _KEYWORD_CANDIDATES = 256
 _DATE_CANDIDATES = 1_024
+# Behind a narrower filter, too few of Chroma's candidates would be left.
+_MIN_SHARE_FOR_CHROMA = 0.4
 
 # The first pass sees no neighbours, so each weight here stands for a whole family of signals.
 _MEANING, _KEYWORDS, _SPEAKER, _DATE, _IDENTIFIER, _LONG_REPLY = 10.0, 6.0, 1.5, 4.0, 20.0, -1.0
@@ -27,14 +31,28 @@ class Candidates:
     """One query on one index, whose lock the caller holds."""
 
     def __init__(
-        self, index: UserIndex, encoder: Encoder, query: Query, centred: Floats | None, timely: Rows
+        self,
+        index: UserIndex,
+        encoder: Encoder,
+        query: Query,
+        visible: Mask,
+        eligible: Mask,
+        planned: NDArray[np.int64],
+        session_id: int | None,
     ) -> None:
-        """`timely` are the rows of the session, or about the days, that the query asks for."""
+        """Does all that needs no query vector, so that the encoder can run meanwhile.
+
+        `planned` has the ids of the chunks that tell of the days ahead that the query asks about.
+        `session_id` is the session that asks.
+        """
         self._index = index
         self._encoder = encoder
         self._query = query
-        self._centred = centred
-        self._timely = timely
+        self._visible, self._eligible = visible, eligible
+        self._centred: Floats | None = None
+        self._timely = index.rows_of(planned)
+        if query.times.last_session and eligible.any():
+            self._timely = _last_session(index, eligible, session_id)
 
         terms = list(query.terms)
         holders = index.postings.find(hash_terms(terms))
@@ -46,12 +64,16 @@ class Candidates:
         self._shares = (rarity[rarest] / rarity[rarest].sum()).astype(np.float32)
         self._identifying = np.array([terms[term] in query.identifiers for term in rarest], bool)
 
-    def pool(self, visible: Mask, eligible: Mask, near: Rows | None, messages: int) -> Pool | None:
+    def pool(self, centred: Floats | None, nearest: Nearest | None, messages: int) -> Pool | None:
         """A pool with at least that many eligible messages, if as many match at all.
 
-        `near` are the rows closest in meaning, if Chroma has said. Otherwise all are compared.
+        Without Chroma's `nearest`, all vectors are compared.
         """
-        index = self._index
+        index, visible, eligible = self._index, self._visible, self._eligible
+        if not eligible.any():
+            return None
+        self._centred = centred
+        near = _near(index, nearest, eligible, messages)
         seeds = self._seeds(eligible, near, max(_MIN_SEEDS, messages))
         if not len(seeds):
             return None
@@ -168,3 +190,22 @@ class Candidates:
         for name in hash_terms(query.speakers):
             mask |= index["speaker"][rows] == name
         return mask
+
+
+def _last_session(index: UserIndex, eligible: Mask, current: int | None) -> Rows:
+    """The rows of the session that was active last, apart from the current one."""
+    others = eligible & (index["session_id"] != current)
+    seconds = np.where(others, index["seconds"], -np.inf)
+    latest = np.flatnonzero(seconds == seconds.max())[-1]
+    return np.flatnonzero(others & (index["session_id"] == index["session_id"][latest]))
+
+
+def _near(index: UserIndex, nearest: Nearest | None, eligible: Mask, messages: int) -> Rows | None:
+    """Chroma's candidates and the rows that it has yet to be given, unless they will not do."""
+    if nearest is None or np.count_nonzero(eligible) < _MIN_SHARE_FOR_CHROMA * len(index):
+        return None
+    rows = index.rows_of(nearest.ids)
+    usable = len(set(index["message_id"][rows[eligible[rows]]].tolist()))
+    if usable < min(messages, len(nearest.ids) // 4):
+        return None
+    return np.concatenate([rows, np.flatnonzero(index.vectors.stamps > nearest.through_version)])
