@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from memsvc.erasure.phrases import erasing
 from tests.erasure.helpers import days_ago, ok, on_disk, reply, said
 from tests.support.processes import bearer
 
@@ -138,8 +139,8 @@ def test_a_phrase_can_be_forgotten_in_one_session_or_some_messages(aiko):
     assert [each["id"] for each in preview(aiko, NUMBER)["messages"]] == ["b"]
 
 
-@pytest.mark.parametrize("erasing", [False, True])
-def test_what_is_written_during_the_search_is_forgotten_too(aiko, monkeypatch, erasing):
+@pytest.mark.parametrize("with_erasure", [False, True])
+def test_what_is_written_during_the_search_is_forgotten_too(aiko, monkeypatch, with_erasure):
     aiko.add("chat", said("first", f"{NUMBER} or {SECRET}"))
     add = erasing._MessagePlan.add
 
@@ -147,12 +148,12 @@ def test_what_is_written_during_the_search_is_forgotten_too(aiko, monkeypatch, e
         monkeypatch.setattr(erasing._MessagePlan, "add", add)
         add(*arguments)
         aiko.add("chat", said("second", NUMBER))
-        if erasing:
+        if with_erasure:
             forget(aiko, SECRET, redact=True)
 
     monkeypatch.setattr(erasing._MessagePlan, "add", interleaved)
     forget(aiko, NUMBER, redact=True)
-    assert (totals(aiko, NUMBER)[0], totals(aiko, SECRET)[0]) == (0, int(not erasing))
+    assert (totals(aiko, NUMBER)[0], totals(aiko, SECRET)[0]) == (0, int(not with_erasure))
 
 
 def test_a_preview_pages_through_all_kinds_of_match(aiko):
