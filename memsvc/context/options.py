@@ -11,7 +11,15 @@ from memsvc.conversations.batches import Batch
 from memsvc.errors import InvalidInput
 from memsvc.llm.formats import Format
 from memsvc.llm.messages import Json
-from memsvc.policy.context import Budget, CacheTtl, Clearing, Count, Matches, Strategy, TokenCount
+from memsvc.policy.context import (
+    BudgetTokens,
+    CacheTtl,
+    Clearing,
+    Count,
+    Matches,
+    Strategy,
+    TokenCount,
+)
 from memsvc.policy.summaries import SummaryPolicy
 from memsvc.schema import Model, Moment
 from memsvc.store.scope import Scope
@@ -49,7 +57,7 @@ class ContextRequest(Batch):
         default=None, description="Recall only from messages with these keys and values."
     )
     now: Moment | None = None
-    budget_tokens: Budget | None = Field(default=None, description="The most input tokens.")
+    budget_tokens: BudgetTokens | None = Field(default=None, description="The most input tokens.")
     k: Matches | None = Field(default=None, description="The most matches among the snippets.")
     snippet_tokens: Count | None = Field(default=None, description="The most for the snippets.")
     strategy: Strategy | None = None

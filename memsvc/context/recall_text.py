@@ -15,7 +15,7 @@ from memsvc.context.prompt.memory_blocks import write_snippets
 from memsvc.context.searching import Search
 from memsvc.facts.pinned import app_facts
 from memsvc.llm.tokens import estimate_text
-from memsvc.policy.context import Budget
+from memsvc.policy.context import BudgetTokens
 from memsvc.profile.models import Statement
 from memsvc.profile.service import Profiles
 from memsvc.profile.view import Sent
@@ -32,7 +32,7 @@ class RecallRequest(Model):
     session: Id | None = Field(
         default=None, description="Adds its facts. A private one recalls only from itself."
     )
-    budget_tokens: Budget = Field(default=2_400, description="The most tokens in `text`.")
+    budget_tokens: BudgetTokens = Field(default=2_400, description="The most tokens in `text`.")
     metadata: dict[str, Any] | None = Field(
         default=None, description="Recall only from messages with these keys and values."
     )

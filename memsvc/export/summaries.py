@@ -14,8 +14,8 @@ from memsvc.store.scope import AnyRow, Scope, active, select_live, select_stored
 from memsvc.store.tables.conversations import messages, sessions
 from memsvc.store.tables.summaries import summaries
 from memsvc.summaries import rows
+from memsvc.summaries.rows import Trigger
 from memsvc.summaries.sections import HEADINGS, Sections
-from memsvc.summaries.triggers import Trigger
 
 _COPIED = (
     *("level", "sections", "language", "trigger", "model"),

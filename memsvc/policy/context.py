@@ -8,7 +8,7 @@ from memsvc.schema import Model
 
 Strategy = Literal["full", "window", "pinned", "summary", "retrieval"]
 CacheTtl = Literal["5m", "1h", "off"]
-Budget = Annotated[int, Field(ge=1, le=limits.BUDGET_TOKENS)]
+BudgetTokens = Annotated[int, Field(ge=1, le=limits.BUDGET_TOKENS)]
 Count = Annotated[int, Field(ge=0, le=limits.BUDGET_TOKENS)]
 Matches = Annotated[int, Field(ge=0, le=limits.RESULTS)]
 
@@ -71,7 +71,7 @@ class Clearing(Model):
 class ContextPolicy(Model):
     """The defaults of the context route's fields of the same names."""
 
-    budget_tokens: Budget = 16_000
+    budget_tokens: BudgetTokens = 16_000
     strategy: Strategy = "retrieval"
     k: Matches | None = None
     snippet_tokens: Count | None = None

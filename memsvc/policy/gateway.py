@@ -2,12 +2,12 @@ from fnmatch import fnmatchcase
 
 from pydantic import Field
 
-from memsvc.policy.context import Budget
+from memsvc.policy.context import BudgetTokens
 from memsvc.schema import Model
 
 
 class GatewayPolicy(Model):
-    budget_tokens: dict[str, Budget] = Field(
+    budget_tokens: dict[str, BudgetTokens] = Field(
         default={},
         max_length=100,
         description="By the model's name, or by a pattern such as `gpt-*`. The longest that "

@@ -10,10 +10,9 @@ from memsvc.store.scope import select_live
 from memsvc.store.tables.conversations import messages
 from memsvc.store.tables.summaries import summaries
 from memsvc.summaries.drafts import SummaryUpdate, draft_update
-from memsvc.summaries.rows import IN_SESSION
+from memsvc.summaries.rows import IN_SESSION, Trigger
 from memsvc.summaries.sections import HEADINGS, Sections, fit, render
 from memsvc.summaries.transcript import Transcript
-from memsvc.summaries.triggers import Trigger
 
 _LOOK_BACK_MESSAGES = 100
 # A retry that is this late will not come: the summary model has been turned off.

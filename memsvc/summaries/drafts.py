@@ -9,10 +9,9 @@ from typing import NamedTuple
 
 from memsvc.facts.withdrawn import Withdrawn, find_withdrawn
 from memsvc.summaries import extractive, rows
-from memsvc.summaries.rows import StoredSummary
+from memsvc.summaries.rows import StoredSummary, Trigger
 from memsvc.summaries.sections import Sections, fit, language_of, merge, one_line, without
 from memsvc.summaries.transcript import Outline, Transcript
-from memsvc.summaries.triggers import Trigger
 
 RANGE_TOKENS = 40_000
 """The most that one range covers."""

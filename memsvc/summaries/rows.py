@@ -13,10 +13,10 @@ from memsvc.llm.tokens import estimate_text
 from memsvc.store.scope import Scope, select_live, update_own
 from memsvc.store.tables.summaries import summaries
 from memsvc.summaries.sections import Sections, render
-from memsvc.summaries.triggers import Trigger
 
 log = structlog.get_logger()
 
+Trigger = Literal["budget", "growth", "topic", "pause", "manual", "rebuild"]
 EXTRACTIVE = "extractive"
 
 WRITTEN = Counter("memsvc_summaries", "Summaries written.", ["trigger", "model"])

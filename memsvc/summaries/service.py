@@ -20,10 +20,9 @@ from memsvc.store.tables.summaries import summaries
 from memsvc.summaries import rows
 from memsvc.summaries.drafts import SummaryUpdate, draft_update
 from memsvc.summaries.rewriting import Rewriter
-from memsvc.summaries.rows import IN_SESSION, StoredSummary
+from memsvc.summaries.rows import IN_SESSION, StoredSummary, Trigger
 from memsvc.summaries.sections import Sections
 from memsvc.summaries.transcript import Transcript, is_unchanged
-from memsvc.summaries.triggers import Trigger
 
 PENDING = Gauge(
     "memsvc_summaries_pending", "Drafts that wait for the model.", multiprocess_mode="mostrecent"

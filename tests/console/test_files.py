@@ -8,7 +8,7 @@ from memsvc import console
 from memsvc.context.models import EditType, TokenCounts
 from memsvc.erasure.receipts import Counts, ErasureKind
 from memsvc.recall.ranking.signals import WEIGHTS
-from memsvc.summaries.triggers import Trigger
+from memsvc.summaries.rows import Trigger
 
 STATIC = Path(console.__file__).parent / "static"
 

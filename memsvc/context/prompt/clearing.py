@@ -1,7 +1,7 @@
 """Replaces old tool results with placeholders."""
 
 from memsvc.context.prompt.draft import Change, Round
-from memsvc.context.session.state import Position
+from memsvc.context.session.state import BlockPosition
 from memsvc.llm.editing import with_arguments, with_content
 from memsvc.llm.messages import Block, Call, Result, Text
 from memsvc.policy.context import Clearing
@@ -9,7 +9,7 @@ from memsvc.policy.context import Clearing
 PLACEHOLDER = "[Old result cleared to save space.]"
 
 
-def clear(round: Round, before: Position, clearing: Clearing, changes: list[Change]) -> None:
+def clear(round: Round, before: BlockPosition, clearing: Clearing, changes: list[Change]) -> None:
     old_ids = {
         block.id
         for slot in round.reply

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
-from memsvc.summaries.triggers import Trigger
+from memsvc.summaries.rows import Trigger
 
-Position = tuple[int, int]
+BlockPosition = tuple[int, int]
 """A message's seq, and a place within that message."""
 
 
@@ -29,9 +29,9 @@ class Window:
     """So are these earlier ones: the user's task, and the results of excluded tools."""
     left: tuple[int, int] = (0, 0)
     """How many messages and tokens lie before `start`."""
-    cleared: Position = (0, 0)
+    cleared: BlockPosition = (0, 0)
     """Tool calls before this have their results cleared."""
-    media_from: Position = (0, 0)
+    media_from: BlockPosition = (0, 0)
     """Images and documents before this are left out."""
     cuts: dict[int, Cut] = field(default_factory=dict)
     compaction: int = 0

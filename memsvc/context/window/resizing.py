@@ -7,9 +7,9 @@ from itertools import pairwise
 from memsvc.context.options import Options
 from memsvc.context.prompt.system_messages import changes_tools, sets_effort
 from memsvc.context.session.history import Entry, History
-from memsvc.context.session.state import Cut, Position, Window
+from memsvc.context.session.state import BlockPosition, Cut, Window
 from memsvc.llm.messages import Call, Result
-from memsvc.summaries.triggers import Trigger
+from memsvc.summaries.rows import Trigger
 
 SMALLEST_CAP_TOKENS = 32
 _FILLER_TOKENS = 32
@@ -111,7 +111,7 @@ class Resizer:
                 spare -= tokens
         return seqs
 
-    def uncleared_calls(self, window: Window) -> list[Position]:
+    def uncleared_calls(self, window: Window) -> list[BlockPosition]:
         return [
             (entry.seq, index)
             for entry in (self.held(window) if Call in self.history.block_types else ())

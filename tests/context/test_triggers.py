@@ -2,9 +2,10 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from memsvc.context.session.history import Entry
+from memsvc.context.window.triggers import chat_trigger
 from memsvc.llm.messages import Message, Text
 from memsvc.policy.summaries import SummaryPolicy
-from memsvc.summaries.triggers import RecentMessage, due
 
 NOW = datetime(2026, 1, 1, tzinfo=UTC)
 BIRDS = "herons wade through shallow rivers hunting frogs and small fish"
@@ -12,13 +13,15 @@ TAXES = "quarterly payroll deductions require accountants filing returns with re
 
 
 def turn(role, tokens=100, text=BIRDS, created_at=NOW):
-    return RecentMessage(Message(role, [Text(text)]), tokens, created_at)
+    return Message(role, [Text(text)], known_tokens=tokens), created_at
 
 
 def trigger(exchanges, *newest, fixed_tokens=0, **policy):
-    window = [turn("user"), turn("assistant")] * exchanges + list(newest or [turn("user")])
-    return due(
+    turns = [turn("user"), turn("assistant")] * exchanges + list(newest or [turn("user")])
+    window = [Entry(seq, seq, "", at, None, said, None, {}) for seq, (said, at) in enumerate(turns)]
+    return chat_trigger(
         window,
+        {each.seq: each.tokens for each in window},
         input_tokens=fixed_tokens + sum(each.tokens for each in window),
         budget_tokens=10_000,
         now=window[-1].created_at,
