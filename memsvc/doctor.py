@@ -75,7 +75,7 @@ def _store(memory: Memory) -> Check:
 
 
 def _model(memory: Memory) -> Check:
-    encoder = memory.vectors.encoder
+    encoder = memory.embeddings.encoder
     try:
         encoder.encode_query("ready")
     except (MemsvcError, OSError) as error:
@@ -88,7 +88,7 @@ def _model(memory: Memory) -> Check:
 
 
 def _backlog(memory: Memory) -> Check:
-    count = memory.vectors.backlog()
+    count = memory.embeddings.backlog()
     with memory.database.backend.snapshot() as connection:
         at_work = connection.scalar(select(func.count()).where(leases.c.expires_at > clock.now()))
     detail = f"Chunks that await a vector: {count:,}."

@@ -7,7 +7,7 @@ from memsvc.context.window.counting import counting_jobs
 from memsvc.conversations.listing import Listing
 from memsvc.conversations.service import Conversations
 from memsvc.conversations.users import Users
-from memsvc.embeddings.service import Vectors
+from memsvc.embeddings.service import Embeddings
 from memsvc.erasure.service import Erasures
 from memsvc.facts.service import Facts
 from memsvc.profile.service import Profiles
@@ -23,11 +23,11 @@ class Memory:
         self.database = database = Database(settings)
         self.keys = Keys(database, settings)
         self.policies = Policies(database)
-        self.vectors = Vectors(database, settings)
-        self.recall = Recall(database, self.vectors, settings)
+        self.embeddings = Embeddings(database, settings)
+        self.recall = Recall(database, self.embeddings, settings)
         self.summaries = Summaries(database, settings)
-        self.erasures = Erasures(database, self.recall, self.vectors)
-        self.profiles = Profiles(database, self.vectors.encoder, self.erasures)
+        self.erasures = Erasures(database, self.recall, self.embeddings)
+        self.profiles = Profiles(database, self.embeddings.encoder, self.erasures)
         self.facts = Facts(database)
         self.conversations = Conversations(database)
         self.users = Users(database)
@@ -36,7 +36,7 @@ class Memory:
             database, self.conversations, self.recall, self.profiles, self.summaries
         )
         self.jobs = [
-            *self.vectors.jobs,
+            *self.embeddings.jobs,
             *self.profiles.jobs,
             *self.summaries.jobs,
             *self.erasures.jobs,
@@ -45,14 +45,14 @@ class Memory:
 
     def warm(self) -> None:
         """Load the encoder and the classifiers now, so that no request has to."""
-        self.vectors.warm()
+        self.embeddings.warm()
         self.profiles.classifiers()
 
     def update_metrics(self) -> None:
-        for service in (self.vectors, self.summaries, self.erasures):
+        for service in (self.embeddings, self.summaries, self.erasures):
             service.update_metrics()
 
     def close(self) -> None:
         self.erasures.scrubber.close()
-        self.vectors.close()
+        self.embeddings.close()
         self.database.close()

@@ -93,9 +93,9 @@ def store(memory: Memory, histories: Sequence[History]) -> None:
         for session, messages in sessions_of(history):
             batch = Batch.model_validate({"messages": messages})
             memory.conversations.add(UserRef("default", history["id"]), session, batch)
-    note(f"embedding {memory.vectors.backlog():,} chunks")
-    while memory.vectors.backlog():
-        memory.vectors.embedding.step()
+    note(f"embedding {memory.embeddings.backlog():,} chunks")
+    while memory.embeddings.backlog():
+        memory.embeddings.job.step()
 
 
 def ask(memory: Memory, history: History) -> Iterator[Example]:

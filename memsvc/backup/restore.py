@@ -16,7 +16,7 @@ from sqlalchemy import select, text
 from sqlalchemy.exc import DatabaseError
 
 from memsvc.backup.file import FILE_NAME, copy_rows, open_folder, unpack
-from memsvc.embeddings.service import Vectors
+from memsvc.embeddings.service import Embeddings
 from memsvc.erasure.log import (
     RECORDS,
     LogContent,
@@ -151,8 +151,8 @@ def _prepare_to_serve(copy: Database, settings: Settings, old: _OldStore) -> Non
         for key_id, revoked_at in old.revoked_keys.items():
             connection.execute(keys.update().where(keys.c.id == key_id), {"revoked_at": revoked_at})
     # Chroma knows rows by ids that the restored store will hand out again.
-    with closing(Vectors(copy, settings)) as vectors:
-        vectors.purge_all()
+    with closing(Embeddings(copy, settings)) as embeddings:
+        embeddings.purge_all()
 
 
 def _install(folder: Path, settings: Settings, backend: Backend) -> None:

@@ -88,7 +88,7 @@ def demo(
                 messages.append({"role": role, "content": text, "created_at": said_at})
             memory.conversations.add(customer, session, Batch(messages=messages))
         print(f"  user: {story.question}\n\nWhat the model is given for that question:\n")
-        while memory.vectors.embedding.step() or memory.profiles.reading.step():
+        while memory.embeddings.job.step() or memory.profiles.job.step():
             pass
         turn = {"role": "user", "content": story.question}
         request = ContextRequest(messages=[turn], system=story.system, k=2)

@@ -27,34 +27,34 @@ def reindex(
     MEMSVC_EMBEDDING_MODEL. It is safe to interrupt.
     """
     with open_memory() as memory:
-        vectors = memory.vectors
+        embeddings = memory.embeddings
         if everything:
-            vectors.outdate_all()
+            embeddings.outdate_all()
         total = _embed_backlog(memory)
     if as_json:
-        print_json({"model": vectors.encoder.name, "embedded": total})
+        print_json({"model": embeddings.encoder.name, "embedded": total})
     else:
-        print(f"Embedded {total:,} chunks. All have a vector from {vectors.encoder.name}.")
+        print(f"Embedded {total:,} chunks. All have a vector from {embeddings.encoder.name}.")
 
 
 def _embed_backlog(memory: Memory) -> int:
-    vectors, profiles = memory.vectors, memory.profiles
-    total = left = vectors.backlog()
+    embeddings, profiles = memory.embeddings, memory.profiles
+    total = left = embeddings.backlog()
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     with Progress(*columns, console=Console(stderr=True), disable=not total) as progress:
         task = progress.add_task("Embedding", total=total)
         count_at = 0.0
         while left:
-            if not vectors.embedding.step():
+            if not embeddings.job.step():
                 # Another process holds the rest.
-                time.sleep(vectors.embedding.idle_seconds)
+                time.sleep(embeddings.job.idle_seconds)
             if (started := time.monotonic()) >= count_at:
-                left = vectors.backlog()
+                left = embeddings.backlog()
                 count_at = started + (time.monotonic() - started) / _COUNTING_SHARE
                 total = max(total, left)
                 progress.update(task, total=total, completed=total - left)
     while profiles.backlog():
-        while profiles.reading.step():
+        while profiles.job.step():
             pass
-        time.sleep(profiles.reading.idle_seconds)
+        time.sleep(profiles.job.idle_seconds)
     return total

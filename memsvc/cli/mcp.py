@@ -20,5 +20,5 @@ def mcp(user: UserOption, app: AppOption = DEFAULT_APP) -> None:
     # A host starts and stops this at will, so it does only the work that its own tools cause.
     with open_memory(Settings(retention_hour="off")) as memory:
         server = build_server(memory, lambda _: UserRef(app, user))
-        with running([memory.vectors.embedding, *memory.profiles.jobs, *memory.erasures.jobs]):
+        with running([memory.embeddings.job, *memory.profiles.jobs, *memory.erasures.jobs]):
             server.run("stdio")

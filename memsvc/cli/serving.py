@@ -27,7 +27,7 @@ def serve(
     """Serve the API, the console and MCP, and do the background work."""
     with open_memory() as memory:
         # Exporting here gives a plain error if the model cannot be had, and is done only once.
-        dimensions = memory.vectors.encoder.dimensions
+        dimensions = memory.embeddings.encoder.dimensions
         print(f"Model: {memory.settings.embedding_model} ({dimensions} dimensions)")
         for key in memory.keys.create_first():
             show_key(key)

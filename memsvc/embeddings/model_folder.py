@@ -17,7 +17,7 @@ from memsvc.errors import Unavailable
 from memsvc.schema import Model
 
 T = TypeVar("T")
-Kind = Literal["encoder", "reranker"]
+ModelKind = Literal["encoder", "reranker"]
 
 MANIFEST_FILE = "manifest.json"
 GRAPH_FILE = "model.onnx"
@@ -43,7 +43,7 @@ class Manifest(Model):
 
 
 def read_export(
-    model_dir: Path, kind: Kind, name: str, device: str, read: Callable[[Path], T]
+    model_dir: Path, kind: ModelKind, name: str, device: str, read: Callable[[Path], T]
 ) -> T:
     """`read(folder)`. If the folder is missing or damaged, one process exports it; others wait."""
     folder = model_dir / _folder_name(kind, name, device)
@@ -63,7 +63,7 @@ def child_environment() -> dict[str, str]:
     return os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
 
 
-def _folder_name(kind: Kind, name: str, device: str) -> str:
+def _folder_name(kind: ModelKind, name: str, device: str) -> str:
     # A model in a local folder may be replaced under the same name.
     files = sorted(path for path in Path(name).rglob("*") if path.is_file())
     versions = [(str(path.absolute()), path.stat().st_mtime_ns) for path in files]
@@ -72,13 +72,21 @@ def _folder_name(kind: Kind, name: str, device: str) -> str:
     return f"{label}-{hashlib.sha256(key.encode()).hexdigest()[:12]}"
 
 
-def _export(folder: Path, kind: Kind, name: str, device: str) -> None:
+def _export(folder: Path, kind: ModelKind, name: str, device: str) -> None:
     """In a child, because a process never gets back the memory that torch takes."""
     for abandoned in folder.parent.glob(f"{folder.name}.draft-*"):
         shutil.rmtree(abandoned, ignore_errors=True)
     draft = Path(f"{folder}.draft-{os.getpid()}")
     draft.mkdir()
-    command = [sys.executable, "-Pm", "memsvc.embeddings.export", kind, name, device, str(draft)]
+    command = [
+        sys.executable,
+        "-Pm",
+        "memsvc.embeddings.onnx_export",
+        kind,
+        name,
+        device,
+        str(draft),
+    ]
     # Standard output may be a command's JSON, or MCP's channel.
     child = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=2, env=child_environment())
     if child.returncode:

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from memsvc.embeddings.model_folder import (
     PIECES_FILE,
     RETRY_SECONDS,
-    Kind,
     Manifest,
+    ModelKind,
     T,
     read_export,
 )
@@ -26,7 +26,7 @@ PIECE_TYPE = np.dtype("<u4")
 
 
 class _LazyModel:
-    kind: ClassVar[Kind]
+    kind: ClassVar[ModelKind]
 
     def __init__(self, name: str, model_dir: Path, device: str) -> None:
         self.name = name

@@ -17,7 +17,7 @@ from memsvc.embeddings.model_folder import (
     PIECES_FILE,
     SOURCE_FOLDER,
     TOKENIZER_FILE,
-    Kind,
+    ModelKind,
 )
 from memsvc.embeddings.traffic import Traffic
 from memsvc.machine import CORES, idle_cores
@@ -69,7 +69,7 @@ class OnnxRuntime:
 
 
 class TorchRuntime:
-    def __init__(self, kind: Kind, folder: Path, device: str) -> None:
+    def __init__(self, kind: ModelKind, folder: Path, device: str) -> None:
         # A rare model has no fast tokenizer, or no table of word pieces.
         self.tokenizer = _load_tokenizer(folder) if (folder / PIECES_FILE).exists() else None
         self._kind = kind
@@ -93,7 +93,7 @@ def _load_tokenizer(folder: Path) -> Tokenizer:
     return tokenizer
 
 
-def load_source(kind: Kind, name: str, device: str) -> Any:
+def load_source(kind: ModelKind, name: str, device: str) -> Any:
     """The model as sentence-transformers has it."""
     import torch
     from sentence_transformers import CrossEncoder, SentenceTransformer
@@ -110,7 +110,7 @@ def load_source(kind: Kind, name: str, device: str) -> Any:
     return model.eval()
 
 
-def run_source(model: Any, kind: Kind, inputs: Sequence[Input], prompt: str) -> Floats:
+def run_source(model: Any, kind: ModelKind, inputs: Sequence[Input], prompt: str) -> Floats:
     call = model.predict if kind == "reranker" else model.encode
     rows = call(list(inputs), prompt=prompt, show_progress_bar=False)
     return np.asarray(rows, np.float32).reshape(len(inputs), -1)

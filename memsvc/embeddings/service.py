@@ -23,15 +23,15 @@ BACKLOG = Gauge(
 )
 
 
-class Vectors:
+class Embeddings:
     def __init__(self, database: Database, settings: Settings) -> None:
         self._database = database
         self.encoder = Encoder.shared(settings.embedding_model, settings.model_dir, settings.device)
         self.reranker = Reranker.shared(settings.rerank_model, settings.model_dir, settings.device)
         self._recent = RecentVectors()
         self.chroma = Mirror(database, self.encoder, settings)
-        self.embedding = EmbeddingJob(database, self.encoder, self._recent, self.chroma.notice)
-        self.jobs: list[Job] = [self.embedding, self.chroma]
+        self.job = EmbeddingJob(database, self.encoder, self._recent, self.chroma.notice)
+        self.jobs: list[Job] = [self.job, self.chroma]
 
     def warm(self) -> None:
         """Load the encoder now, so that no request has to."""

@@ -8,7 +8,7 @@ from prometheus_client import Gauge
 
 from memsvc import clock
 from memsvc.access.authority import check_removal
-from memsvc.embeddings.service import Vectors
+from memsvc.embeddings.service import Embeddings
 from memsvc.erasure.caches import CacheSweeper, DiskSweeper
 from memsvc.erasure.facts import erase_fact, erase_session
 from memsvc.erasure.log import ErasureLog
@@ -46,7 +46,7 @@ _LAST_RETENTION_RUN = Gauge(
 
 
 class Erasures:
-    def __init__(self, database: Database, recall: Recall, vectors: Vectors) -> None:
+    def __init__(self, database: Database, recall: Recall, embeddings: Embeddings) -> None:
         self._database = database
         self._users = UserEraser(database)
         self.receipts = Receipts(database)
@@ -54,8 +54,8 @@ class Erasures:
         self.retention = Retention(database)
         self.periods = Periods(database)
         self.log = ErasureLog(database)
-        self.scrubber = Scrubber(database, vectors, self.log)
-        sweepers = _sweepers(database, recall, vectors)
+        self.scrubber = Scrubber(database, embeddings, self.log)
+        sweepers = _sweepers(database, recall, embeddings)
         self.jobs: list[Job] = [self.log, *sweepers, self._users, *self.scrubber.jobs]
         if database.settings.retention_hour != "off":
             self.jobs.append(NightlyRetention(database))
@@ -182,13 +182,13 @@ class Erasures:
             self.scrubber.scrub_now()
 
 
-def _sweepers(database: Database, recall: Recall, vectors: Vectors) -> Iterator[Job]:
+def _sweepers(database: Database, recall: Recall, embeddings: Embeddings) -> Iterator[Job]:
     def forget(user_id: int, epoch: int | None) -> None:
         recall.forget(user_id, epoch)
-        vectors.forget(user_id)
+        embeddings.forget(user_id)
 
     yield CacheSweeper(database, forget)
     # Such replicas each keep Chroma folders, and a scrub reaches only those on its own machine.
     if isinstance(database.backend, Postgres) and not database.settings.chroma_url:
         bookmark = database.settings.data_dir / "chroma.swept"
-        yield DiskSweeper(database, lambda user_id, _: vectors.purge(user_id), bookmark)
+        yield DiskSweeper(database, lambda user_id, _: embeddings.purge(user_id), bookmark)

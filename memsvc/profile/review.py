@@ -66,14 +66,14 @@ class Missed(Output):
     kind: Kind
 
 
-class Change(Output):
+class ChangedPair(Output):
     earlier: int
     later: int
 
 
 class Review(Output):
     missed: list[Missed]
-    changes: list[Change]
+    changes: list[ChangedPair]
 
 
 class _Sentence(NamedTuple):

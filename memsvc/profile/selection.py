@@ -16,7 +16,7 @@ _MARGIN = 3.0
 _MOST_MISSES = 8
 
 
-class Selection:
+class StatementSelection:
     def __init__(self, rows: Columns, visible: Mask, budget_tokens: int, shown: Iterable[int]):
         """`shown` are the places of rows that the request has anyway."""
         self.spare_tokens = budget_tokens

@@ -57,10 +57,10 @@ class Profiles:
         # A profile is about a quarter of the size of its user's index of chunks.
         cache_bytes = database.settings.index_cache_mb * 2**20 // 4
         self._indexes = IndexCache(ProfileIndex, encoder, cache_bytes)
-        self.reading = ProfileJob(database, encoder, self.classifiers, self._indexes)
-        self.jobs: list[Job] = [self.reading, CacheSweeper(database, self._forget)]
+        self.job = ProfileJob(database, encoder, self.classifiers, self._indexes)
+        self.jobs: list[Job] = [self.job, CacheSweeper(database, self._forget)]
         if model := open_summary_model(database.settings):
-            self.jobs.append(ReviewJob(database, model, self.reading, self.view))
+            self.jobs.append(ReviewJob(database, model, self.job, self.view))
 
     def view(self, scope: Scope, session_id: int | None, filters: Filters) -> ProfileView:
         """What that session may use."""
@@ -83,7 +83,7 @@ class Profiles:
                 found = again.run(_UNREAD_ELSEWHERE, session=session_id or 0).all()
             return 0 < len(found) <= _FEW_MESSAGES
 
-        if not (self.reading.is_running and unread()):
+        if not (self.job.is_running and unread()):
             return False
         deadline = time.monotonic() + _WAIT_SECONDS
         while unread() and time.monotonic() < deadline:

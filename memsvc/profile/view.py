@@ -12,11 +12,11 @@ from memsvc.profile.classifiers import Classifiers, Need
 from memsvc.profile.index import CODES, LIKELY, PLAUSIBLE, Columns
 from memsvc.profile.overlaps import around, without_bare_replies
 from memsvc.profile.ranking import Ranked, rank_core, rank_for_turn
-from memsvc.profile.selection import HEADING_TOKENS, LINE_TOKENS, Selection
+from memsvc.profile.selection import HEADING_TOKENS, LINE_TOKENS, StatementSelection
 from memsvc.recall.index.arrays import Mask, largest
 from memsvc.recall.index.filters import Filters
 from memsvc.recall.models import Snippet
-from memsvc.recall.retrieval import Found
+from memsvc.recall.retrieval import Retrieved
 from memsvc.recall.service import Recall
 from memsvc.recall.sources import load_sources
 from memsvc.store.database import Database
@@ -74,7 +74,9 @@ class ProfileView:
 
     def choose_core(self, budget_tokens: int, sent_ids: Collection[int]) -> tuple[int, ...]:
         """The ids of statements. `sent_ids` are those of the messages in the request."""
-        selection = Selection(self.rows, self.visible, budget_tokens, self._of_messages(sent_ids))
+        selection = StatementSelection(
+            self.rows, self.visible, budget_tokens, self._of_messages(sent_ids)
+        )
         selection.doubtful_odds = math.inf
         selection.fill(rank_core(self.rows, self.visible), int(budget_tokens * _CURRENT_SHARE))
         selection.add_changed()
@@ -104,12 +106,12 @@ class ProfileView:
         return sorted(loaded, key=lambda each: (each.created_at, each.message_id, each.start))
 
     def beside_turn(
-        self, recall: Recall, found: Found | None, sent: Sent, room: Room
+        self, recall: Recall, found: Retrieved | None, sent: Sent, room: Room
     ) -> list[Snippet]:
         """Snippets and then statements, which share the room and have no words in common."""
         core = self._with_ids(sent.core_ids)
         in_messages = self._of_messages(sent.message_ids)
-        selection = Selection(self.rows, self.visible, room.tokens, [*core, *in_messages])
+        selection = StatementSelection(self.rows, self.visible, room.tokens, [*core, *in_messages])
         # The prefix stays as it is, so what has been said since it was written goes here.
         for place in (*core, *self._of_messages(sent.value_message_ids)):
             selection.add_changes(place, _TOP_SCORE)
@@ -137,7 +139,12 @@ class ProfileView:
         return [*without_bare_replies(pieces, moved), *statements]
 
     def _share_out(
-        self, recall: Recall, found: Found, need: Need, selection: Selection, room: Room
+        self,
+        recall: Recall,
+        found: Retrieved,
+        need: Need,
+        selection: StatementSelection,
+        room: Room,
     ) -> list[Snippet]:
         """Gives the snippets, and leaves the statements in `selection`."""
         ranked: Ranked = {}
@@ -168,7 +175,7 @@ class ProfileView:
         return snippets
 
     def _take_snippets(
-        self, found: Sequence[Snippet], selection: Selection
+        self, found: Sequence[Snippet], selection: StatementSelection
     ) -> tuple[list[Snippet], set[int]]:
         """Those that fit with their changes, and the places of the rows that they quote.
 
@@ -222,7 +229,7 @@ class ProfileView:
         return grouped
 
 
-def _score_margins(found: Found) -> dict[int, float]:
+def _score_margins(found: Retrieved) -> dict[int, float]:
     """For the messages that the search found best, by how far they beat the last of those."""
     if found.pool is None:
         return {}

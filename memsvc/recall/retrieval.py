@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from memsvc.embeddings.chroma.mirror import Nearest
-from memsvc.embeddings.service import Vectors
+from memsvc.embeddings.service import Embeddings
 from memsvc.errors import Unavailable
 from memsvc.recall.chunks import Trait
 from memsvc.recall.index.arrays import Floats, Mask, largest
@@ -44,7 +44,7 @@ class View:
 
 
 @dataclass(frozen=True, slots=True)
-class Found:
+class Retrieved:
     view: View
     filters: Filters
     turns: Sequence[str]
@@ -79,14 +79,14 @@ class Found:
 
 
 class Retrieval:
-    def __init__(self, database: Database, vectors: Vectors, chroma_min_chunks: int) -> None:
+    def __init__(self, database: Database, embeddings: Embeddings, chroma_min_chunks: int) -> None:
         self._database = database
-        self._vectors = vectors
+        self._embeddings = embeddings
         self._chroma_min_chunks = chroma_min_chunks
 
     def retrieve(
         self, view: View, turns: Sequence[str], now: datetime, filters: Filters, messages: int
-    ) -> Found:
+    ) -> Retrieved:
         """Enough candidates to choose that many messages from.
 
         The encoder runs here, so the caller should hold no connection and no lock.
@@ -100,13 +100,15 @@ class Retrieval:
             visible = filters.visible(index, scope.cutoff, view.visibility)
             eligible = filters.eligible(index, visible)
             pending = index.count_pending(scope.cutoff)
-            encoder = self._vectors.encoder
+            encoder = self._embeddings.encoder
             candidates = Candidates(
                 index, encoder, query, visible, eligible, planned, view.session_id
             )
             pool = candidates.pool(centred, nearest, messages)
         signals = find_signals(pool) if pool else {}
-        return Found(view, filters, turns, query, vector, pool, signals, weigh(signals), pending)
+        return Retrieved(
+            view, filters, turns, query, vector, pool, signals, weigh(signals), pending
+        )
 
     def load(self, view: View, filters: Filters, message_ids: Iterable[int]) -> dict[int, Source]:
         with self._database.reading_again(view.scope) as scope:
@@ -120,7 +122,7 @@ class Retrieval:
             return None, None
         try:
             # Apart, so that a long earlier turn cannot drown a short question.
-            vectors = np.array([self._vectors.embed_query(view.scope.user_id, t) for t in texts])
+            vectors = np.array([self._embeddings.embed_query(view.scope.user_id, t) for t in texts])
         except Unavailable:
             return None, None
         weights = np.array([*texts.values()], np.float32)
@@ -133,7 +135,7 @@ class Retrieval:
             return None
         with self._database.reading_again(view.scope) as scope:
             count = max(_MIN_CHROMA_CANDIDATES, 3 * messages)
-            return self._vectors.chroma.nearest(scope, centred, count)
+            return self._embeddings.chroma.nearest(scope, centred, count)
 
     def _find_plans(
         self, view: View, filters: Filters, query: Query, now: datetime

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from memsvc.embeddings.service import Vectors
+from memsvc.embeddings.service import Embeddings
 from memsvc.embeddings.stored import count_unread
 from memsvc.recall.index.cache import IndexCache
 from memsvc.recall.index.filters import Filters
@@ -16,7 +16,7 @@ from memsvc.recall.index.user_index import UserIndex
 from memsvc.recall.models import SearchReply, SearchRequest, SearchResult, Snippet
 from memsvc.recall.query.turns import is_pleasantry
 from memsvc.recall.ranking.signals import WEIGHTS, Pool, best_of_each_message, weigh
-from memsvc.recall.retrieval import Found, Retrieval, View
+from memsvc.recall.retrieval import Retrieval, Retrieved, View
 from memsvc.recall.snippets import pick_snippets
 from memsvc.recall.sources import Source
 from memsvc.settings import Settings
@@ -32,11 +32,11 @@ _SNIPPET_ROLES = ("user", "assistant", "tool")
 
 
 class Recall:
-    def __init__(self, database: Database, vectors: Vectors, settings: Settings) -> None:
+    def __init__(self, database: Database, embeddings: Embeddings, settings: Settings) -> None:
         self._database = database
-        self._reranker = vectors.reranker
-        self._retrieval = Retrieval(database, vectors, settings.chroma_min_chunks)
-        self.indexes = IndexCache(UserIndex, vectors.encoder, settings.index_cache_mb * 2**20)
+        self._reranker = embeddings.reranker
+        self._retrieval = Retrieval(database, embeddings, settings.chroma_min_chunks)
+        self.indexes = IndexCache(UserIndex, embeddings.encoder, settings.index_cache_mb * 2**20)
 
     def view(self, scope: Scope, session_id: int | None = None) -> View | None:
         """What that session may recall. None if there is no such user."""
@@ -96,7 +96,7 @@ class Recall:
         messages: int,
         exclude: Collection[int] = (),
         metadata: Mapping[str, Any] | None = None,
-    ) -> Found | None:
+    ) -> Retrieved | None:
         """Candidates for the last of `turns`, from that many messages. None for a pleasantry.
 
         `turns` alternate, and end with the user's. `exclude` holds ids of messages.
@@ -107,11 +107,11 @@ class Recall:
         return self._retrieval.retrieve(view, turns, now, filters, messages)
 
     def snippets(
-        self, found: Found, *, k: int | None, budget_tokens: int, general: float = 0.0
+        self, found: Retrieved, *, k: int | None, budget_tokens: int, general: float = 0.0
     ) -> list[Snippet]:
         """The best of what was found, in time order and within the budget.
 
-        `k` counts matches, and None takes as many as fit. `general` is for `Found.needs_memory`.
+        `k` counts matches, and None takes as many as fit. `general` is for `needs_memory`.
         """
         if (pool := found.pool) is None or k == 0 or budget_tokens <= 0:
             return []

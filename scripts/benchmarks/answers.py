@@ -174,7 +174,7 @@ def main(
             memory.policies.put(DEFAULT_APP, Policy(gateway={"budget_tokens": {"*": budget}}))
             direct = openai.OpenAI(base_url=url, api_key=key)
             gateway = openai.OpenAI(base_url=f"{served}/openai/v1", api_key=KEY)
-            encode = memory.vectors.encoder.encode
+            encode = memory.embeddings.encoder.encode
             vectors = encode([message["content"] for message in history])
 
             def prompt(kind: str, turn: Json) -> list[Json]:

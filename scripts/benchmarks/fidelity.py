@@ -40,10 +40,10 @@ def _load(memory: Memory, histories: list[History]) -> np.ndarray:
     for history in histories:
         for session, messages in sessions_of(history):
             memory.conversations.add(_USER, f"{history['id']}.{session}", Batch(messages=messages))
-    while memory.vectors.embedding.step():
+    while memory.embeddings.job.step():
         pass
     with memory.database.reading(_USER) as scope:
-        batch = load_vectors(scope, memory.vectors.encoder.id, 0, _EXACT)
+        batch = load_vectors(scope, memory.embeddings.encoder.id, 0, _EXACT)
     return batch.matrix[batch.ids.argsort()].astype(np.float32)
 
 
@@ -73,7 +73,7 @@ def main() -> None:
             note(str(rows[-1]))
         with _open(Path(name, "int8"), chroma_min_chunks=0) as memory:
             memory.recall.search(_USER, SearchRequest(query="This search starts the copy."))
-            while any(job.step() for job in memory.vectors.jobs):
+            while any(job.step() for job in memory.embeddings.jobs):
                 pass
             rows.append(["int8, Chroma", *_recall(memory, histories)])
             served = REGISTRY.get_sample_value("memsvc_chroma_queries_total", {"outcome": "served"})

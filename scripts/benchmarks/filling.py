@@ -82,7 +82,7 @@ def _write_pool(memory: Memory, texts: Sequence[str]) -> list[tuple[Row, list[Ro
         for chunk in read(chunks):
             message, own = pool[chunk["message_id"]]
             text = message["text"].decode()[chunk["start"] : chunk["stop"]]
-            own.append(chunk | {"pieces": memory.vectors.encoder.pieces(text).tobytes()})
+            own.append(chunk | {"pieces": memory.embeddings.encoder.pieces(text).tobytes()})
         scope.connection.execute(users.delete().where(users.c.id == scope.user_id))
     return list(pool.values())
 
@@ -91,8 +91,8 @@ class _Filler:
     def __init__(self, memory: Memory, pool: list[tuple[Row, list[Row]]], each: int) -> None:
         self._pool = pool
         self._position = 0
-        self._encoder_id = memory.vectors.encoder.id
-        self._vectors = _made_up_vectors(memory.vectors.encoder.dimensions)
+        self._encoder_id = memory.embeddings.encoder.id
+        self._vectors = _made_up_vectors(memory.embeddings.encoder.dimensions)
         now = clock.now().replace(tzinfo=None)
         dates = (now - _SPAN * (1 - n / each) for n in range(1, each + 1))
         # The form in which SQLAlchemy stores them in SQLite. PostgreSQL reads it too.

@@ -27,7 +27,7 @@ def stored(memory, user):
 
     def load(memory=memory, user=user):
         with memory.database.reading(user) as scope:
-            batch = load_vectors(scope, memory.vectors.encoder.id, 0, 1_000)
+            batch = load_vectors(scope, memory.embeddings.encoder.id, 0, 1_000)
         by_chunk = dict(zip(batch.ids.tolist(), batch.matrix.astype("float32"), strict=True))
         return {chunk: by_chunk[chunk] for chunk in sorted(by_chunk)}
 
@@ -36,7 +36,7 @@ def stored(memory, user):
 
 def export_here(folder, kind, name, device):
     """Without the child, which would import torch once more."""
-    from memsvc.embeddings.export.exporter import export
+    from memsvc.embeddings.onnx_export.exporter import export
 
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()

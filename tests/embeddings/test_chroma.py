@@ -85,19 +85,19 @@ def history(memory, say, user):
                 rows /= np.linalg.norm(rows, axis=1, keepdims=True)
                 new = dict(zip(ids, rows.astype(np.float16).astype(np.float32), strict=True))
                 encoded = {chunk: Encoded(row, b"") for chunk, row in new.items()}
-                save_vectors(scope, memory.vectors.encoder.id, encoded)
+                save_vectors(scope, memory.embeddings.encoder.id, encoded)
             self.vectors |= new
             self.last, self.query = list(new.items())[-1]
 
         def ask(self, memory=memory):
             with memory.database.reading(self.user) as scope:
-                return memory.vectors.chroma.nearest(scope, self.query, 50)
+                return memory.embeddings.chroma.nearest(scope, self.query, 50)
 
         def served(self, memory=memory):
             """Runs the mirror until Chroma gives the right answer."""
 
             def attempt():
-                while memory.vectors.chroma.step():
+                while memory.embeddings.chroma.step():
                     pass
                 found = self.ask(memory)
                 return found if found and found.ids[0] == self.last else None
@@ -112,7 +112,7 @@ def history(memory, say, user):
 
 
 def child_of(memory):
-    return memory.vectors.chroma._process._child
+    return memory.embeddings.chroma._process._child
 
 
 def all_bytes(folder):
@@ -123,7 +123,7 @@ def test_chroma_serves_large_users_only_and_agrees_with_exact_search(history, me
     small, large = history(9, UserRef("default", "ben")), history(600)
     assert large.ask() is None
     found = large.served()
-    exact = sorted(large.vectors, key=lambda chunk: -large.vectors[chunk] @ large.query)
+    exact = sorted(large.embeddings, key=lambda chunk: -large.embeddings[chunk] @ large.query)
     assert set(exact[:10]) <= set(found.ids)
     assert small.ask() is None
     assert not small.folder.exists()
@@ -151,10 +151,10 @@ def test_another_process_can_purge_what_the_owner_has_open(history, memory, sett
     found = client.post("/v1/users/aiko/search", json={"query": CANARY, "k": 50}).json()["results"]
     assert {result["id"] for result in found} == set(erased.ids[1:])
     with closing(Memory(settings)) as command:
-        command.vectors.purge(erased.user_id)
+        command.embeddings.purge(erased.user_id)
         # Only the owner of the folders runs Chroma.
         bystander.ask(command)
-        assert not command.vectors.chroma.step()
+        assert not command.embeddings.chroma.step()
         assert bystander.ask(command) is None
     left = all_bytes(root)
     assert not any(trace in left for trace in traces)
@@ -170,12 +170,12 @@ def test_vectors_read_before_a_purge_are_not_written_after_it(history, memory, m
 
     def load_then_purge(*arguments):
         batch = load(*arguments)
-        memory.vectors.purge(user.user_id)
+        memory.embeddings.purge(user.user_id)
         return batch
 
     monkeypatch.setattr(mirror, "load_vectors", load_then_purge)
     user.ask()
-    memory.vectors.chroma.step()
+    memory.embeddings.chroma.step()
     assert not user.folder.exists()
 
 
@@ -211,19 +211,19 @@ def test_a_chroma_server_is_used_outlived_and_purged(chroma_server, history, mem
     assert user.ask() is None
     assert client.post("/v1/users/aiko/search", json={"query": CANARY}).json()["results"]
     user.grow(5)
-    memory.vectors.chroma.step()
+    memory.embeddings.chroma.step()
     with pytest.raises(Unavailable):
-        memory.vectors.purge(user.user_id)
+        memory.embeddings.purge(user.user_id)
 
     chroma_server.start()
     user.served()
     assert [each["id"] for each in chroma_server.collections()] == [collection["id"]]
     assert CANARY.encode() not in all_bytes(chroma_server.folder)
 
-    memory.vectors.purge(user.user_id)
+    memory.embeddings.purge(user.user_id)
     assert chroma_server.collections() == []
     user.served()
-    memory.vectors.purge_all()
+    memory.embeddings.purge_all()
     assert chroma_server.collections() == []
 
 

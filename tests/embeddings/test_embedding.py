@@ -23,7 +23,7 @@ def encoded(memory, monkeypatch):
         def hook(self, texts):
             pass
 
-    texts, runtime = Texts(), memory.vectors.encoder.runtime
+    texts, runtime = Texts(), memory.embeddings.encoder.runtime
     run = runtime.run
 
     def record(inputs, prompt, *, urgent):
@@ -42,12 +42,12 @@ def search(client, query):
 def test_work_left_by_one_process_is_found_by_the_next(memory, settings, say, stored):
     texts = ["I keep bees.", "蜂を飼っています。"]
     say(*texts)
-    assert memory.vectors.backlog() == 2
+    assert memory.embeddings.backlog() == 2
     with closing(Memory(settings)) as restarted:
-        assert restarted.vectors.embedding.step()
-        assert not restarted.vectors.embedding.step()
-    assert memory.vectors.backlog() == 0
-    assert np.allclose(list(stored().values()), memory.vectors.encoder.encode(texts), atol=1e-3)
+        assert restarted.embeddings.job.step()
+        assert not restarted.embeddings.job.step()
+    assert memory.embeddings.backlog() == 0
+    assert np.allclose(list(stored().values()), memory.embeddings.encoder.encode(texts), atol=1e-3)
 
 
 def test_the_backlog_is_a_metric(admin, say, settle):
@@ -96,26 +96,26 @@ def test_a_bulk_load_does_not_hold_up_another_user(memory, say, stored, monkeypa
     monkeypatch.setattr(job, "_STEP_CHUNKS", 4)
     other = UserRef("default", "ben")
     say(*(f"note {number}" for number in range(40)))
-    memory.vectors.embedding.step()
+    memory.embeddings.job.step()
     say("hello", user=other)
-    memory.vectors.embedding.step()
-    memory.vectors.embedding.step()
+    memory.embeddings.job.step()
+    memory.embeddings.job.step()
     assert len(stored(user=other)) == 1
-    assert memory.vectors.backlog() >= 28
+    assert memory.embeddings.backlog() >= 28
 
 
 def test_a_live_holder_keeps_its_work_and_a_dead_ones_is_taken_over(
     memory, settings, say, monkeypatch
 ):
     say("first")
-    memory.vectors.embedding.step()
+    memory.embeddings.job.step()
     say("second")
     with closing(Memory(settings)) as replica:
-        assert not replica.vectors.embedding.step()
+        assert not replica.embeddings.job.step()
         later = clock.now() + timedelta(seconds=11)
         monkeypatch.setattr(clock, "now", lambda: later)
-        assert replica.vectors.embedding.step()
-    assert memory.vectors.backlog() == 0
+        assert replica.embeddings.job.step()
+    assert memory.embeddings.backlog() == 0
 
 
 @pytest.mark.parametrize("path, left", [("/messages/{}", 1), ("", 0)])
@@ -124,7 +124,7 @@ def test_a_vector_in_flight_is_dropped_with_its_message(
 ):
     doomed, _ = say("My PIN is in the blue notebook.", "Nice weather.")
     encoded.hook = lambda _: client.delete(SESSION + path.format(doomed)).raise_for_status()
-    assert memory.vectors.embedding.step()
+    assert memory.embeddings.job.step()
     assert len(encoded) == 2
     assert len(stored()) == left
 
@@ -149,7 +149,7 @@ def test_an_encoder_that_fails_on_everything_loses_no_work(memory, say, stored, 
     say("I keep bees.")
     encoded.hook = fail
     with pytest.raises(MemoryError):
-        memory.vectors.embedding.step()
+        memory.embeddings.job.step()
     del encoded.hook
     settle()
     assert [round(float(vector @ vector)) for vector in stored().values()] == [1]
@@ -166,16 +166,16 @@ def test_a_new_model_takes_over_while_search_goes_on(
         for pending in (4, 2, 0):
             found = changed.recall.search(user, SearchRequest(query="bees"))
             # What has its new vector waits for the profile next.
-            assert (changed.vectors.backlog(), found.pending) == (pending, 4)
+            assert (changed.embeddings.backlog(), found.pending) == (pending, 4)
             assert bees in [result.id for result in found.results]
             assert [len(vector) for vector in stored(changed).values()] == [32] * (4 - pending)
-            changed.vectors.embedding.step()
+            changed.embeddings.job.step()
     assert stored(memory) == {}
 
 
 def test_reindex_works_off_the_backlog_and_can_redo_everything(installation, memory, say, stored):
     say("one", "two")
-    memory.vectors.embedding.step()
+    memory.embeddings.job.step()
     memory.database.leases.release_all()
     say("three")
     done = installation.run("reindex", "--all", "--json")

@@ -31,7 +31,7 @@ TEXTS = [
 
 @pytest.fixture
 def encoder(memory):
-    return memory.vectors.encoder
+    return memory.embeddings.encoder
 
 
 def test_the_default_model_runs_in_int8_and_agrees_with_float32(encoder):
@@ -71,7 +71,7 @@ def test_a_later_start_needs_neither_torch_nor_the_hub(installation, encoder):
 import sys
 from memsvc.memory import Memory
 from memsvc.settings import Settings
-Memory(Settings()).vectors.warm()
+Memory(Settings()).embeddings.warm()
 print(*{"torch", "transformers", "huggingface_hub", "chromadb"} & sys.modules.keys())
 """
     done = subprocess.run(
@@ -148,7 +148,7 @@ def test_another_device_runs_the_same_model_under_the_same_id(tiny_model, tmp_pa
     name = tiny_model["embedding_model"]
     exported = Encoder(name, tiny_model["model_dir"], "cpu")
     identity = exported.id
-    from memsvc.embeddings.export.exporter import export
+    from memsvc.embeddings.onnx_export.exporter import export
 
     # Any device but "cpu" takes a GPU's path, and this one exists everywhere.
     manifest = export("encoder", name, "cpu:0", tmp_path)
@@ -182,18 +182,18 @@ def test_a_missing_reranker_fails_only_its_own_requests_and_is_not_tried_each_ti
     say("My cat is called Tama.")
     settle()
     monkeypatch.setattr(model_folder, "_export", fail)
-    monkeypatch.setattr(memory.vectors, "reranker", Reranker("a/b", tmp_path, "cpu"))
+    monkeypatch.setattr(memory.embeddings, "reranker", Reranker("a/b", tmp_path, "cpu"))
     assert client.post("/v1/users/aiko/search", json={"query": "cat"}).json()["results"]
     assert not tries
     for _ in range(3):
         with pytest.raises(Unavailable):
-            memory.vectors.reranker.score("cat", ["Tama"])
+            memory.embeddings.reranker.score("cat", ["Tama"])
     assert len(tries) == 1
 
 
 @pytest.mark.parametrize("seed", range(10))
 def test_leaving_out_unreachable_merges_changes_no_tokens(seed):
-    from memsvc.embeddings.export.vocabulary import reachable_merges
+    from memsvc.embeddings.onnx_export.vocabulary import reachable_merges
 
     rng = random.Random(seed)
     words = dict.fromkeys("abc")
@@ -228,7 +228,7 @@ class HeapUse(ctypes.Structure):
 def test_the_tokenizer_keeps_no_words(memory):
     heap = getattr(ctypes.CDLL(None), "mallinfo2", None) or pytest.skip("needs glibc")
     heap.restype = HeapUse
-    encoder = memory.vectors.encoder
+    encoder = memory.embeddings.encoder
     encoder.pieces("warm up")
 
     def read_new_words():

@@ -4,7 +4,7 @@ import pytest
 from typer.testing import CliRunner
 
 from memsvc.cli.app import build_app
-from memsvc.embeddings.service import Vectors
+from memsvc.embeddings.service import Embeddings
 from memsvc.errors import InvalidInput, Unavailable
 from memsvc.logs import configure_logging
 from tests.erasure.helpers import days_ago, on_disk, said
@@ -83,7 +83,7 @@ def test_a_scrub_that_fails_has_its_own_exit_code(command, monkeypatch):
     def purge(*_):
         raise Unavailable("Chroma is down.")
 
-    monkeypatch.setattr(Vectors, "purge", purge)
+    monkeypatch.setattr(Embeddings, "purge", purge)
     result = command("retention --json", retention_days=30)
     assert (result.exit_code, json.loads(result.stdout)["scrubbed"]) == (3, False)
     assert "Chroma is down." in result.stderr

@@ -56,7 +56,7 @@ def logged(memory):
 @pytest.mark.parametrize("path", ["sessions/chat/messages/order", "sessions/chat", ""])
 def test_an_embedding_in_flight_is_not_saved(aiko, memory, monkeypatch, settle, path):
     aiko.add("chat", ORDER)
-    ran = meanwhile(monkeypatch, memory.vectors.encoder, "encode", lambda: aiko.erase(path))
+    ran = meanwhile(monkeypatch, memory.embeddings.encoder, "encode", lambda: aiko.erase(path))
     settle()
     assert ran[0]["counts"]["vectors"] == 0
     aiko.add("chat", said("new", "Hello"))
@@ -185,7 +185,7 @@ def test_a_crash_between_steps_is_made_good(
 
         monkeypatch.setattr(scrubber._database_scrub, "run", cut_short)
     else:
-        owner, name = (log, "append") if step == "logging" else (memory.vectors, "purge")
+        owner, name = (log, "append") if step == "logging" else (memory.embeddings, "purge")
         crash_in(monkeypatch, owner, name, after=after)
     with pytest.raises(Crash):
         memory.erasures.erase_user(user, wait=True)

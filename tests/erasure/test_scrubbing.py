@@ -71,7 +71,7 @@ def test_a_vector_leaves_sql_and_chroma_even_when_another_process_has_it_open(
     aiko.add("chat", ORDER, said("kept", "The weather is lovely."))
     chroma = settings.data_dir / "chroma"
     with closing(Memory(settings.model_copy(update={"chroma_min_chunks": 0}))) as server:
-        while any(job.step() for job in server.vectors.jobs):
+        while any(job.step() for job in server.embeddings.jobs):
             pass
         with memory.database.backend.snapshot() as connection:
             stored = connection.scalar(select(chunks.c.vector).order_by(chunks.c.id))

@@ -127,7 +127,7 @@ def test_recall_gives_the_profile_within_its_budget(aiko, client):
 
 def test_a_new_session_knows_what_was_said_a_moment_ago(aiko, memory):
     aiko.says(9, "Hello there.")
-    with running([memory.vectors.embedding, memory.profiles.reading]):
+    with running([memory.embeddings.job, memory.profiles.job]):
         aiko.add("earlier", {"role": "user", "content": ALLERGY})
         assert [each["text"] for each in aiko.asks("hi")["parts"]["profile"]] == [ALLERGY]
 

@@ -67,7 +67,7 @@ def test_pending_counts_the_messages_that_are_not_read_yet(aiko, client, memory)
         return ok(client.post(f"{aiko.root}/search", json={"query": "home"}))["pending"]
 
     aiko.add("one", {"role": "user", "content": "I live in Leeds."})
-    while memory.vectors.embedding.step():
+    while memory.embeddings.job.step():
         pass
     assert (pending(), aiko.texts()) == (1, [])
     aiko.settle()
@@ -76,7 +76,7 @@ def test_pending_counts_the_messages_that_are_not_read_yet(aiko, client, memory)
 
 def test_embedding_anew_repeats_no_statement(aiko, memory):
     aiko.says(3, "I live in Leeds.")
-    memory.vectors.outdate_all()
+    memory.embeddings.outdate_all()
     aiko.settle()
     assert aiko.texts() == ["I live in Leeds."]
 

@@ -22,7 +22,7 @@ def test_a_removed_statement_is_never_recalled_though_its_messages_stay(aiko, me
     receipt = remove(aiko, ASTHMA)
     assert (receipt["kind"], receipt["counts"]["statements"]) == ("statement", 2)
     assert receipt["counts"]["messages"] == 0
-    memory.vectors.outdate_all()
+    memory.embeddings.outdate_all()
     aiko.settle()
     assert aiko.texts() == [JOB]
     request = aiko.request("What did I ask about asthma inhaler brands?")

@@ -65,7 +65,7 @@ def test_expired_messages_take_no_places(settings, say, find, monkeypatch):
 
 def test_vectors_of_another_encoder_are_not_loaded(memory, user, settle, small_talk):
     settle()
-    encoder = memory.vectors.encoder
+    encoder = memory.embeddings.encoder
     for encoder_id, count in [(encoder.id, 8), (encoder.id + 1, 0)]:
         index = UserIndex(encoder_id, encoder.dimensions)
         with memory.database.reading(user) as scope:
@@ -74,7 +74,7 @@ def test_vectors_of_another_encoder_are_not_loaded(memory, user, settle, small_t
 
 
 def test_the_cache_stays_within_its_bytes_and_keeps_the_busy_user(memory, user, say):
-    cache = IndexCache(UserIndex, memory.vectors.encoder, max_bytes=50_000)
+    cache = IndexCache(UserIndex, memory.embeddings.encoder, max_bytes=50_000)
 
     def index_of(someone):
         with memory.database.reading(someone) as scope:
@@ -92,7 +92,7 @@ def test_the_cache_stays_within_its_bytes_and_keeps_the_busy_user(memory, user, 
 
 
 def test_an_idle_index_is_dropped_the_sooner_the_smaller_it_is(memory, user, say, monkeypatch):
-    cache = IndexCache(UserIndex, memory.vectors.encoder, max_bytes=2**30)
+    cache = IndexCache(UserIndex, memory.embeddings.encoder, max_bytes=2**30)
     small, large, start = UserRef("default", "small"), UserRef("default", "large"), clock.now()
 
     def index_of(someone, minutes):
@@ -143,7 +143,7 @@ def test_chromas_candidates_are_joined_by_keywords_and_by_what_it_lacks(
     with closing(Memory(settings.model_copy(update={"chroma_min_chunks": 0}))) as large:
         with large.database.reading(user) as scope:
             only_an_erased_chunk = Nearest(np.array([10**9]), scope.version)
-        monkeypatch.setattr(large.vectors.chroma, "nearest", lambda *_: only_an_erased_chunk)
+        monkeypatch.setattr(large.embeddings.chroma, "nearest", lambda *_: only_an_erased_chunk)
         say("a", "Peanuts make my throat swell up.")
         settle()
         assert find("food allergies", through=large) == ["Peanuts make my throat swell up."]

@@ -185,7 +185,7 @@ def test_keywords_carry_on_when_the_encoder_fails(memory, find, settle, small_ta
     def fail(*_):
         raise Unavailable("The embedding model failed.")
 
-    monkeypatch.setattr(memory.vectors, "embed_query", fail)
+    monkeypatch.setattr(memory.embeddings, "embed_query", fail)
     assert "umbrella" in find("umbrella")[0]
 
 

@@ -8,7 +8,7 @@ import structlog
 from sqlalchemy import bindparam, func, select
 
 from memsvc import clock
-from memsvc.embeddings.service import Vectors
+from memsvc.embeddings.service import Embeddings
 from memsvc.erasure.log import ErasureLog
 from memsvc.erasure.scrub.postgres import PostgresScrub
 from memsvc.erasure.scrub.sqlite import SqliteScrub
@@ -35,7 +35,7 @@ _FINISH = erasures.update().where(erasures.c.id == bindparam("erasure"))
 class Scrubber:
     idle_seconds = 0.5
 
-    def __init__(self, database: Database, vectors: Vectors, erasure_log: ErasureLog) -> None:
+    def __init__(self, database: Database, embeddings: Embeddings, erasure_log: ErasureLog) -> None:
         self._backend = backend = database.backend
         self._database_scrub = (
             SqliteScrub(backend) if isinstance(backend, Sqlite) else PostgresScrub(backend)
@@ -43,7 +43,7 @@ class Scrubber:
         self.jobs: list[Job] = [self]
         if isinstance(self._database_scrub, SqliteScrub):
             self.jobs.append(self._database_scrub)
-        self._vectors = vectors
+        self._embeddings = embeddings
         self._log = erasure_log
         self._deadline = timedelta(seconds=database.settings.scrub_deadline_seconds)
         # The job and every caller of `scrub_now` take turns to advance the same scrub.
@@ -121,7 +121,7 @@ class Scrubber:
             chroma_outage = None
             try:
                 for user_id in {row.erased_user_id for row in pending} - {None}:
-                    self._vectors.purge(user_id)
+                    self._embeddings.purge(user_id)
                     yield 0
             except Unavailable as error:
                 # The text must not stay in the database's files for as long as Chroma is down.

@@ -13,7 +13,7 @@ import numpy as np
 import onnx_ir as ir
 from numpy.typing import NDArray
 
-from memsvc.embeddings.export.quantising import is_matrix, is_narrowing, to_array
+from memsvc.embeddings.onnx_export.quantising import is_matrix, is_narrowing, to_array
 from memsvc.embeddings.runtimes import open_session
 
 Feed = dict[str, NDArray[Any]]

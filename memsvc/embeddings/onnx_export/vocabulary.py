@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from tokenizers import Tokenizer
 
-from memsvc.embeddings.export.quantising import round_to_int8
 from memsvc.embeddings.model_folder import PIECES_FILE, TOKENIZER_FILE
+from memsvc.embeddings.onnx_export.quantising import round_to_int8
 
 _PIECE_DIMENSIONS = 128
 

@@ -10,11 +10,17 @@ import numpy as np
 import onnx_ir as ir
 import torch
 
-from memsvc.embeddings.export.quantising import quantise
-from memsvc.embeddings.export.smoothing import Feed, smooth
-from memsvc.embeddings.export.streamlining import flatten_attention, keep_first_token
-from memsvc.embeddings.export.vocabulary import save_vocabulary
-from memsvc.embeddings.model_folder import GRAPH_FILE, MANIFEST_FILE, SOURCE_FOLDER, Kind, Manifest
+from memsvc.embeddings.model_folder import (
+    GRAPH_FILE,
+    MANIFEST_FILE,
+    SOURCE_FOLDER,
+    Manifest,
+    ModelKind,
+)
+from memsvc.embeddings.onnx_export.quantising import quantise
+from memsvc.embeddings.onnx_export.smoothing import Feed, smooth
+from memsvc.embeddings.onnx_export.streamlining import flatten_attention, keep_first_token
+from memsvc.embeddings.onnx_export.vocabulary import save_vocabulary
 from memsvc.embeddings.runtimes import (
     MAX_TOKENS,
     Floats,
@@ -40,7 +46,7 @@ _PROBES = [
 ]
 
 
-def export(kind: Kind, name: str, device: str, folder: Path) -> Manifest:
+def export(kind: ModelKind, name: str, device: str, folder: Path) -> Manifest:
     model = load_source(kind, name, "cpu")
     prompts = [_prompt(model, "query"), _prompt(model, "document", "passage", "corpus")]
     probes: Sequence[Input] = (
@@ -86,7 +92,7 @@ def export(kind: Kind, name: str, device: str, folder: Path) -> Manifest:
 class _OneText(torch.nn.Module):
     """The whole model, pooling included, for one text without padding."""
 
-    def __init__(self, model: Any, kind: Kind) -> None:
+    def __init__(self, model: Any, kind: ModelKind) -> None:
         super().__init__()
         self.model = model
         self.output = "sentence_embedding" if kind == "encoder" else "scores"
@@ -103,7 +109,7 @@ def _feed(model: Any, item: Input) -> Feed:
     return {n: features[n].numpy() for n in ("input_ids", "token_type_ids") if n in features}
 
 
-def _trace(model: Any, kind: Kind, example: Input) -> ir.Model:
+def _trace(model: Any, kind: ModelKind, example: Input) -> ir.Model:
     feed = _feed(model, example)
     length = torch.export.Dim("tokens", max=min(model.max_seq_length, MAX_TOKENS))
     program = torch.onnx.export(
@@ -138,7 +144,7 @@ def _fingerprint(model: Any, prompts: list[str]) -> int:
     return 2 + int.from_bytes(digest.digest()[:6])
 
 
-def _agree(kind: Kind, found: Floats, expected: Floats) -> bool:
+def _agree(kind: ModelKind, found: Floats, expected: Floats) -> bool:
     if kind == "reranker":
         return bool(np.abs(found - expected).mean() <= _MOST_MEAN_LOGIT_ERROR)
     norms = np.linalg.norm(found, axis=1) * np.linalg.norm(expected, axis=1)
