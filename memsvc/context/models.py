@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -74,29 +74,37 @@ class SnippetPart(Model):
 
     @classmethod
     def of(cls, snippet: Snippet) -> "SnippetPart":
-        shared = {name: getattr(snippet, name) for name in cls.model_fields.keys() - {"id"}}
-        return cls(id=snippet.public_id, **shared)
+        return cls(
+            id=snippet.public_id,
+            session=snippet.session,
+            seq=snippet.seq,
+            role=snippet.role,
+            text=snippet.text,
+            created_at=snippet.created_at,
+            score=snippet.score,
+        )
 
 
-class QuotedParts(TypedDict):
+class RecalledParts(Model):
+    facts: list[FactPart]
     profile: list[Statement]
     snippets: list[SnippetPart]
 
 
-def quoted_parts(shown: Sequence[Snippet]) -> QuotedParts:
-    """A sentence that only may be a statement counts as a snippet."""
+class RememberedParts(RecalledParts):
+    summary: SummaryPart | None
+
+
+class Parts(RememberedParts):
+    recent: list[str] = Field(description="The ids of the messages that are sent raw.")
+
+
+def quoted_parts(shown: Sequence[Snippet]) -> dict[str, Any]:
+    """The `profile` and the `snippets`. A sentence that only may be a statement is a snippet."""
     return {
         "profile": [Statement.of(each) for each in shown if each.kind in KINDS],
         "snippets": [SnippetPart.of(each) for each in shown if each.kind not in KINDS],
     }
-
-
-class Parts(Model):
-    facts: list[FactPart]
-    profile: list[Statement]
-    summary: SummaryPart | None
-    recent: list[str] = Field(description="The ids of the messages that are sent raw.")
-    snippets: list[SnippetPart]
 
 
 class TokenCounts(Model):

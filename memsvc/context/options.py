@@ -1,8 +1,8 @@
 """What a context is asked for, and the same with the app's defaults filled in."""
 
-from dataclasses import dataclass
-from datetime import datetime, tzinfo
+from datetime import datetime
 from typing import Any, Literal
+from zoneinfo import ZoneInfo
 
 from pydantic import Field
 
@@ -25,6 +25,7 @@ from memsvc.schema import Model, Moment
 from memsvc.store.scope import Scope
 
 LOWEST_COMPACTION_TRIGGER = 50_000
+_BY_POLICY = ("budget_tokens", "strategy", "k", "snippet_tokens", "cache_ttl")
 _CLEARING, _NO_CLEARING = Clearing(), Clearing(mode="off")
 
 
@@ -74,25 +75,18 @@ class ContextRequest(Batch):
     dry_run: bool = Field(default=False, description="Change nothing, and store no `messages`.")
 
 
-@dataclass(frozen=True, slots=True)
-class Options:
-    format: Format
-    system: str | list[Json] | None
+class Options(ContextRequest):
+    """A request with the app's defaults filled in."""
+
+    given: ContextRequest
     tools: list[Json]
-    query: str | None
-    metadata: Json | None
     now: datetime
-    zone: tzinfo | None
+    zone: ZoneInfo | None
     """Without one, days are reckoned at the offset of `now`."""
     budget_tokens: int
-    k: int | None
-    snippet_tokens: int | None
     strategy: Strategy
     clearing: Clearing
-    compaction: Compacting | None
     cache_ttl: CacheTtl
-    early_rewrites: bool
-    words_first: bool
     summaries: SummaryPolicy
 
     @property
@@ -129,25 +123,15 @@ def resolve(request: ContextRequest, scope: Scope) -> Options:
         clearing = _CLEARING if by_default else _NO_CLEARING
     elif clearing.mode == "server" and request.format != "anthropic":
         clearing = clearing.model_copy(update={"mode": "client"})
-    snippet_tokens = request.snippet_tokens
-    return Options(
-        format=request.format,
-        system=request.system,
-        tools=request.tools or [],
-        query=request.query if request.query and request.query.strip() else None,
-        metadata=request.metadata,
-        now=scope.local_time(request.now),
-        zone=scope.zone,
-        budget_tokens=request.budget_tokens or defaults.budget_tokens,
-        k=defaults.k if request.k is None else request.k,
-        snippet_tokens=defaults.snippet_tokens if snippet_tokens is None else snippet_tokens,
-        strategy=strategy,
-        clearing=clearing,
-        compaction=request.compaction,
-        cache_ttl=request.cache_ttl or defaults.cache_ttl,
-        early_rewrites=request.early_rewrites,
-        words_first=request.words_first,
-        summaries=scope.policy.summaries,
+    filled = {key: getattr(defaults, key) for key in _BY_POLICY if getattr(request, key) is None}
+    filled |= {
+        "tools": request.tools or [],
+        "query": request.query if request.query and request.query.strip() else None,
+        "now": scope.local_time(request.now),
+        "clearing": clearing,
+    }
+    return Options.model_construct(
+        **vars(request) | filled, given=request, zone=scope.zone, summaries=scope.policy.summaries
     )
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import Field
 from sqlalchemy import bindparam
 
-from memsvc.context.models import FactPart, SnippetPart, SummaryPart, TokenCounts, quoted_parts
+from memsvc.context.models import FactPart, RememberedParts, SummaryPart, TokenCounts, quoted_parts
 from memsvc.context.session import records
 from memsvc.context.session.history import read_report
 from memsvc.conversations.listing import Paging, cut_page
@@ -61,13 +61,6 @@ class PastContext(Model):
 class ContextPage(Model):
     contexts: list[PastContext]
     next: str | None
-
-
-class RememberedParts(Model):
-    facts: list[FactPart]
-    profile: list[Statement]
-    summary: SummaryPart | None
-    snippets: list[SnippetPart]
 
 
 class Remembered(Model):

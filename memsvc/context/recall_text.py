@@ -1,22 +1,20 @@
 """Memory as one block of text, for tools that write their own prompt."""
 
-from dataclasses import replace
 from datetime import UTC
 from typing import Any
 
 from pydantic import Field
 
 from memsvc import limits
-from memsvc.context.models import FactPart, SnippetPart, quoted_parts
+from memsvc.context.models import FactPart, RecalledParts, quoted_parts
 from memsvc.context.options import ContextRequest, resolve
 from memsvc.context.prompt.dates import Calendar
 from memsvc.context.prompt.instructions import write_pinned
 from memsvc.context.prompt.memory_blocks import write_snippets
-from memsvc.context.searching import Search
+from memsvc.context.searching import search
 from memsvc.facts.pinned import app_facts
 from memsvc.llm.tokens import estimate_text
 from memsvc.policy.context import BudgetTokens
-from memsvc.profile.models import Statement
 from memsvc.profile.service import Profiles
 from memsvc.profile.view import Sent
 from memsvc.recall.index.filters import Filters
@@ -37,12 +35,6 @@ class RecallRequest(Model):
         default=None, description="Recall only from messages with these keys and values."
     )
     now: Moment | None = None
-
-
-class RecalledParts(Model):
-    facts: list[FactPart]
-    profile: list[Statement]
-    snippets: list[SnippetPart]
 
 
 class RecalledTokens(Model):
@@ -80,9 +72,9 @@ def recall_text(
         facts = facts[: len(facts) * 9 // 10]
     spare -= facts_tokens
 
-    options = replace(options, snippet_tokens=spare)
-    search = Search([request.query], session_id, options, profile, Sent(), spare)
-    blocks = write_snippets(search.run(recall, view) if view else (), spare, calendar)
+    options.snippet_tokens = spare
+    found = search(recall, view, profile, [request.query], options, Sent(), spare) if view else ()
+    blocks = write_snippets(found, spare, calendar)
     texts = [*filter(None, [write_pinned(facts)]), *(block.message.text for block in blocks)]
     text = "\n".join([date.text, *texts]) if texts else ""
     tokens = {block.part: estimate_text(block.message.text) for block in blocks}

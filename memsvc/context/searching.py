@@ -1,7 +1,6 @@
 """The search for snippets and statements. It runs a model, so no transaction is open meanwhile."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from memsvc.context.options import Options
 from memsvc.context.prompt.memory_blocks import FRAME_TOKENS
@@ -21,42 +20,36 @@ _TURNS = 13
 _TOKENS_PER_CANDIDATE = 20
 
 
-@dataclass(frozen=True, slots=True)
-class Search:
-    turns: Sequence[str]
-    """Oldest first. The last is the query."""
-    session_id: int | None
-    """The session that asks."""
-    options: Options
-    profile: ProfileView
-    sent: Sent
-    room_tokens: int
-    """What the rest of the request leaves."""
-
-    def run(self, recall: Recall, view: View) -> Sequence[Snippet]:
-        options = self.options
-        k, tokens = options.k, options.snippet_tokens
-        statement_tokens = _OPENING_TOKENS
-        # None of this is ever cached, so a chat under way gets less than its opening turn.
-        if tokens is None and not is_opening(self.turns):
-            statement_tokens = _LATER_STATEMENT_TOKENS
-            if k is None:
-                k, tokens = _LATER_MATCHES, _LATER_TOKENS
-        tokens = tokens or min(_OPENING_TOKENS, _MOST_WITH_CORE_TOKENS - self.sent.core_tokens)
-        tokens = min(tokens, self.room_tokens) - FRAME_TOKENS * (
-            1 + bool(self.profile.visible.any())
-        )
-        if tokens <= 0:
-            return ()
-        found = recall.find(
-            view,
-            self.turns,
-            now=options.now,
-            messages=max(min(k or tokens, tokens // _TOKENS_PER_CANDIDATE, 1_000), 1),
-            exclude=self.sent.message_ids,
-            metadata=options.metadata,
-        )
-        return self.profile.beside_turn(recall, found, self.sent, Room(tokens, statement_tokens, k))
+def search(
+    recall: Recall,
+    view: View,
+    profile: ProfileView,
+    turns: Sequence[str],
+    options: Options,
+    sent: Sent,
+    room_tokens: int,
+) -> Sequence[Snippet]:
+    """What to show beside the last of `turns`, in the room that the rest of the request leaves."""
+    k, tokens = options.k, options.snippet_tokens
+    statement_tokens = _OPENING_TOKENS
+    # None of this is ever cached, so a chat under way gets less than its opening turn.
+    if tokens is None and not is_opening(turns):
+        statement_tokens = _LATER_STATEMENT_TOKENS
+        if k is None:
+            k, tokens = _LATER_MATCHES, _LATER_TOKENS
+    tokens = tokens or min(_OPENING_TOKENS, _MOST_WITH_CORE_TOKENS - sent.core_tokens)
+    tokens = min(tokens, room_tokens) - FRAME_TOKENS * (1 + bool(profile.visible.any()))
+    if tokens <= 0:
+        return ()
+    found = recall.find(
+        view,
+        turns,
+        now=options.now,
+        messages=max(min(k or tokens, tokens // _TOKENS_PER_CANDIDATE, 1_000), 1),
+        exclude=sent.message_ids,
+        metadata=options.metadata,
+    )
+    return profile.beside_turn(recall, found, sent, Room(tokens, statement_tokens, k))
 
 
 def query_turns(history: History, query: str | None) -> list[str]:

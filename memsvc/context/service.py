@@ -4,16 +4,13 @@ from itertools import count
 
 from prometheus_client import Counter
 
-from memsvc.context.assembler import Assembler, Assembly
+from memsvc.context.assembler import Assembler
 from memsvc.context.models import Context
 from memsvc.context.options import ContextRequest, resolve
 from memsvc.context.past import ContextPage, Remembered, find_remembered, list_past
 from memsvc.context.recall_text import Recalled, RecallRequest, recall_text
-from memsvc.context.session import records
-from memsvc.context.session.resuming import resume
-from memsvc.context.session.state import Saved, Shown
+from memsvc.context.session.resuming import ResumedSession
 from memsvc.conversations.listing import Paging
-from memsvc.conversations.plans import WritePlan
 from memsvc.conversations.preparing import Write
 from memsvc.conversations.service import Conversations
 from memsvc.erasure.write_guards import WriteGuards
@@ -52,30 +49,30 @@ class Contexts:
         write = self._conversations.prepare(user, session, request)
         for attempt in count(1):
             with self._database.reading(user) as snapshot:
-                plan, assembler = self._plan(snapshot, session, write, request)
-                search = assembler.search
-                view = self._recall.view(snapshot, search.session_id) if search else None
+                assembler = self._plan(snapshot, session, write, request)
+                plan, must_search = assembler.session.write, assembler.must_search
+                view = self._recall.view(snapshot, plan.session.id) if must_search else None
             is_first = attempt == 1 and assembler.has_new_core
             if is_first and self._profiles.wait_for_recent(snapshot, plan.session.id):
                 continue
-            found = search.run(self._recall, view) if search and view else ()
-            assembly = assembler.finish(found)
+            found = assembler.search(self._recall, view) if view else ()
+            context = assembler.finish(found)
             if request.dry_run:
-                return assembly.context.model_copy(update={"context_id": None})
+                context.context_id = None
+                return context
             # Looking at an empty session does not bring it, or its user, into being.
-            if not (plan.session.last_seq or assembly.snippets or assembly.new_core):
-                return assembly.context
+            if not (plan.session.last_seq or context.parts.snippets or context.parts.profile):
+                return context
 
             with WriteGuards(self._database).writing(user) as scope:
-                if is_unchanged(scope, snapshot, plan.session.id) and plan.holds(scope):
-                    return self._commit(scope, plan, assembly, request)
+                if is_unchanged(scope, snapshot, session, plan.before):
+                    return self._commit(scope, assembler, context)
                 # The last attempt holds the lock, so that no call starves. So does one for a user
                 # who was erased meanwhile, whose new row must not stay if the write is refused.
                 if attempt == _ATTEMPTS or scope.version == 0:
                     erased = (scope.user_id, scope.epoch) != (snapshot.user_id, snapshot.epoch)
-                    plan, assembler = self._plan(scope, session, write, request)
-                    assembly = assembler.finish(() if erased else found)
-                    return self._commit(scope, plan, assembly, request)
+                    assembler = self._plan(scope, session, write, request)
+                    return self._commit(scope, assembler, assembler.finish(() if erased else found))
         raise AssertionError("the last attempt always commits")
 
     def recall(self, user: UserRef, request: RecallRequest) -> Recalled:
@@ -90,48 +87,31 @@ class Contexts:
         with self._database.reading(user) as scope:
             return find_remembered(scope, self._profiles, context_id)
 
-    def _plan(
-        self, scope: Scope, session: str, write: Write, request: ContextRequest
-    ) -> tuple[WritePlan, Assembler]:
-        plan = self._conversations.plan(scope, session, write)
+    def _plan(self, scope: Scope, name: str, write: Write, request: ContextRequest) -> Assembler:
+        plan = self._conversations.plan(scope, name, write)
         if plan.write.resent and plan.write.resent.ends_erased:
             raise Erased(
                 "messages: the newest of them has been erased, so nothing is left to answer."
             )
         options, keyed_hash = resolve(request, scope), self._database.keyed_hash
-        hash_key = keyed_hash("prefix", scope.user.app, scope.user.name)
-        resumed = resume(scope, plan, options, keyed_hash)
-        filters = Filters(metadata=options.metadata, exclude=resumed.undone_ids)
+        session = ResumedSession(scope, plan, options, keyed_hash)
+        filters = Filters(metadata=options.metadata, exclude=session.undone_ids)
         profile = self._profiles.view(scope, plan.session.id, filters) if options.recalls else None
-        return plan, Assembler(resumed, options, hash_key, profile)
+        return Assembler(session, profile, keyed_hash("prefix", scope.user.app, scope.user.name))
 
-    def _commit(
-        self, scope: Scope, plan: WritePlan, assembly: Assembly, request: ContextRequest
-    ) -> Context:
-        context, summary = assembly.context, assembly.summary
+    def _commit(self, scope: Scope, assembler: Assembler, context: Context) -> Context:
+        plan, summary = assembler.session.write, assembler.summary
         # New facts and summaries get their ids only now.
         new_facts = {fact.key: fact for fact in reversed(plan.facts)}
         self._conversations.commit(scope, plan)
         for part in context.parts.facts:
             part.key = new_facts[part.key].key if part.key in new_facts else part.key
-        session_id, summary_id = plan.session.id, summary.id if summary else None
+        summary_id = summary.id if summary else None
         if summary and summary.update:
-            summary_id = self._summaries.store(scope, session_id, summary.update)
+            summary_id = self._summaries.store(scope, plan.session.id, summary.update)
         if context.parts.summary:
             context.parts.summary.id = summary_id
-
-        seq, shown = assembly.state.seq, assembly.shown
-        row_id = records.add_context(
-            scope, session_id, seq, context, request, assembly.options, shown.snippets_id
-        )
-        snippets = () if shown.snippets_id else assembly.snippets
-        records.add_snippets(scope, session_id, seq, row_id, assembly.new_core, snippets)
-        shown = Shown(
-            shown.as_of or scope.version, summary_id, shown.snippets_id or row_id, shown.search
-        )
-        records.save(
-            scope, session_id, Saved(assembly.state, shown), needs_count=assembly.needs_count
-        )
+        assembler.record(scope, context, summary_id)
         if context.rewrite:
             REWRITES.labels(context.rewrite).inc()
         return context

@@ -13,7 +13,7 @@ from memsvc.errors import Conflict, InvalidInput
 from memsvc.facts.adding import choose_facts
 from memsvc.facts.versions import KEY_PREFIX, Version, add_versions
 from memsvc.recall.chunks import add_chunks
-from memsvc.store.messages import StoredMessage, StoredSession, find_session
+from memsvc.store.messages import StoredMessage, StoredSession
 from memsvc.store.scope import Scope, active, select_stored, update_own
 from memsvc.store.tables.conversations import messages, sessions
 
@@ -45,10 +45,6 @@ class WritePlan:
     def returning(self) -> list[StoredMessage]:
         """The messages of a branch that was left, which come back before `fresh`."""
         return self.switch.returning if self.switch else []
-
-    def holds(self, scope: Scope) -> bool:
-        """Whether its session has neither grown nor changed its branch."""
-        return find_session(scope, self.session.name) == self.before
 
     @property
     def retried_seq(self) -> int:
@@ -111,8 +107,9 @@ def commit_plan(guards: WriteGuards, scope: Scope, plan: WritePlan) -> None:
     elif session != plan.before:
         tree = {"last_seq": session.last_seq, "forks": session.forks}
         scope.run(_ADVANCE, session=session.id, checkpoint=session.checkpoint, **tree)
+        if not plan.fresh:
+            scope.next_id()  # Readers tell by the user's version that something has changed.
     if plan.switch:
-        scope.next_id()  # So that readers see that something has changed.
         plan.switch.apply(scope, session.id)
     elif plan.kept_seq is not None:
         guards.erase_after(scope, session.id, plan.kept_seq)

@@ -13,7 +13,7 @@ from memsvc.llm.summary_model import open_summary_model
 from memsvc.schema import Model
 from memsvc.settings import Settings
 from memsvc.store.database import Database
-from memsvc.store.messages import find_session
+from memsvc.store.messages import StoredSession, find_session
 from memsvc.store.scope import Scope, UserRef, delete_own, select_live, unexpired
 from memsvc.store.tables.conversations import messages
 from memsvc.store.tables.summaries import summaries
@@ -91,15 +91,15 @@ class Summaries:
     def summarise(self, user: UserRef, session_name: str) -> SummaryList:
         """Summarises now, all but the last few messages. A session of no more is taken whole."""
         with self._database.reading(user) as snapshot:
-            session_id, update = _draft_now(snapshot, session_name)
+            session, update = _draft_now(snapshot, session_name)
         with self._database.background_write(user) as scope:
-            if not is_unchanged(scope, snapshot, session_id):
-                session_id, update = _draft_now(scope, session_name)
+            if not is_unchanged(scope, snapshot, session_name, session):
+                session, update = _draft_now(scope, session_name)
             if update:
-                self.store(scope, session_id, update)
+                self.store(scope, session.id, update)
         for _ in range(_REWRITES_AWAITED):
             if self._rewriter:
-                self._rewriter.rewrite_next(scope.user_id, session_id, wait=True)
+                self._rewriter.rewrite_next(scope.user_id, session.id, wait=True)
         return self.list(user, session_name)
 
     def update_metrics(self) -> None:
@@ -123,14 +123,14 @@ def failure_warning(reason: str) -> str:
     )
 
 
-def _draft_now(scope: Scope, session_name: str) -> tuple[int, SummaryUpdate | None]:
+def _draft_now(scope: Scope, session_name: str) -> tuple[StoredSession, SummaryUpdate | None]:
     if (session := find_session(scope, session_name)) is None:
         raise NotFound(f"There is no session {session_name!r}.")
     keep = scope.policy.summaries.keep_messages
     newest = scope.run(_NEWEST, session=session.id, limit=keep + 1).scalars().all() or [0]
     through_seq = newest[keep if len(newest) > keep else 0]
     transcript = Transcript(scope, session.id, session.last_seq)
-    return session.id, draft_update(transcript, through_seq, "manual")
+    return session, draft_update(transcript, through_seq, "manual")
 
 
 def _describe(summary: StoredSummary) -> Summary:

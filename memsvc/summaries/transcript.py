@@ -9,7 +9,13 @@ from sqlalchemy import DateTime, bindparam, exists, func, or_, select, type_coer
 
 from memsvc.facts.pinned import PinnedFact, as_pinned, ranked
 from memsvc.facts.versions import VERSIONS, Version, group_versions
-from memsvc.store.messages import MESSAGES, StoredMessage, load_messages
+from memsvc.store.messages import (
+    MESSAGES,
+    StoredMessage,
+    StoredSession,
+    find_session,
+    load_messages,
+)
 from memsvc.store.scope import NOBODY, Scope, owned, select_live
 from memsvc.store.tables.contexts import contexts
 from memsvc.store.tables.conversations import messages
@@ -37,7 +43,7 @@ _FACTS = (
     .order_by(facts.c.score.desc(), facts.c.seq, facts.c.id)
     .limit(bindparam("limit"))
 )
-_CHANGED = select(
+_ADDED = select(
     or_(
         *(
             exists().where(
@@ -45,7 +51,7 @@ _CHANGED = select(
                 table.c.id > bindparam("version"),
                 func.coalesce(table.c.session_id, _SESSION) == _SESSION,
             )
-            for table in (messages, facts, summaries, contexts)
+            for table in (facts, summaries, contexts)
         )
     )
 )
@@ -106,8 +112,8 @@ class Transcript:
         return {"session": self.session_id, "first_seq": first_seq, "last_seq": last_seq}
 
 
-def is_unchanged(scope: Scope, snapshot: Scope, session_id: int) -> bool:
-    """Whether what was planned from the snapshot still holds.
+def is_unchanged(scope: Scope, snapshot: Scope, name: str, session: StoredSession | None) -> bool:
+    """Whether what was planned from the snapshot, which showed `session`, still holds.
 
     Embedding, and writes to the user's other sessions, move the version but change no plan.
     """
@@ -117,6 +123,5 @@ def is_unchanged(scope: Scope, snapshot: Scope, session_id: int) -> bool:
         return False
     if scope.version == snapshot.version:
         return True
-    if session_id > snapshot.version:
-        return False  # The session was new, and another call may have opened it.
-    return not scope.run(_CHANGED, session=session_id, version=snapshot.version).scalar()
+    added = scope.run(_ADDED, session=session.id if session else 0, version=snapshot.version)
+    return not added.scalar() and find_session(scope, name) == session

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import cached_property
 
 from memsvc.llm.formats import read_message
 from memsvc.llm.messages import Call, Compaction, Json, Message, Opaque, Result, Text, Thinking
@@ -99,52 +98,25 @@ class History:
             self.discarded = _find_discarded(self.entries)
             seqs = {entry.seq for entry in self.discarded}
             self.entries = [entry for entry in self.entries if entry.seq not in seqs]
+        entries = self.entries
+        self.last_seq = entries[-1].seq if entries else 0
+        self.last = last = next((each for each in reversed(entries) if each.has_content), None)
+        # The message that began the newest turn.
+        self.task = task = next((each for each in reversed(entries) if each.starts_turn), None)
+        # The user's newest words: the task, unless more came with a tool result.
+        from_user = (each for each in reversed(entries) if each.role == "user")
+        self.newest = next((each for each in from_user if each.has_content), None)
+        self.answered = last is not None and _is_answer(last.message)
+        # Whether the model is between the user's turn and its final answer.
+        self.in_loop = last is not None and last is not task and not self.answered
+        # Where the turn under way began.
+        self.turn_seq = self.last_seq if self.answered else task.seq if task else 0
+        self.block_types = {type(block) for each in entries for block in each.message.blocks}
 
-    @cached_property
-    def last(self) -> Entry | None:
-        return next((entry for entry in reversed(self.entries) if entry.has_content), None)
-
-    @cached_property
-    def task(self) -> Entry | None:
-        """The message that began the newest turn."""
-        return next((entry for entry in reversed(self.entries) if entry.starts_turn), None)
-
-    @cached_property
-    def newest(self) -> Entry | None:
-        """The user's newest words: the task, unless more came with a tool result."""
-        users = (entry for entry in reversed(self.entries) if entry.role == "user")
-        return next((entry for entry in users if entry.has_content), None)
-
-    @cached_property
-    def answered(self) -> bool:
-        if self.last is None or self.last.role != "assistant":
-            return False
-        return not is_paused(self.last.message) and Call not in map(type, self.last.message.blocks)
-
-    @cached_property
-    def in_loop(self) -> bool:
-        """Whether the model is between the user's turn and its final answer."""
-        return self.last is not None and self.last is not self.task and not self.answered
-
-    @cached_property
-    def block_types(self) -> set[type]:
-        return {type(block) for entry in self.entries for block in entry.message.blocks}
-
-    @cached_property
+    @property
     def compactions(self) -> list[Entry]:
         entries = self.entries if Compaction in self.block_types else ()
         return [entry for entry in entries if Compaction in map(type, entry.message.blocks)]
-
-    @property
-    def last_seq(self) -> int:
-        return self.entries[-1].seq if self.entries else 0
-
-    @property
-    def turn_seq(self) -> int:
-        """Where the turn under way began."""
-        if self.answered:
-            return self.last_seq
-        return self.task.seq if self.task else 0
 
     def find(self, seq: int) -> Entry | None:
         return next((entry for entry in reversed(self.entries) if entry.seq == seq), None)
@@ -161,6 +133,11 @@ class History:
             for each in blocks:
                 if type(each) is Result and each.call_id in call_ids:
                     each.for_program, entry.message.known_tokens = True, None
+
+
+def _is_answer(message: Message) -> bool:
+    is_reply = message.role == "assistant" and not is_paused(message)
+    return is_reply and Call not in map(type, message.blocks)
 
 
 def _find_discarded(entries: list[Entry]) -> list[Entry]:

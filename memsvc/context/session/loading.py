@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 from inspect import signature
-from itertools import chain, starmap, takewhile
+from itertools import chain, takewhile
 from operator import attrgetter
 
-from sqlalchemy import bindparam, func
+from sqlalchemy import bindparam, case, func
 
 from memsvc.context.options import Options
 from memsvc.context.prompt.system_messages import is_setting
@@ -13,7 +13,7 @@ from memsvc.context.session.history import Entry, History, read_entry
 from memsvc.context.session.state import Window
 from memsvc.erasure.retention.expiry_filter import first_expired_seq
 from memsvc.llm.messages import Compaction, Thinking
-from memsvc.store.scope import Scope, select_live
+from memsvc.store.scope import AnySelect, select_live
 from memsvc.store.tables.conversations import messages
 from memsvc.summaries.transcript import Transcript
 
@@ -30,7 +30,7 @@ _BETWEEN = _m.seq.between(bindparam("first"), bindparam("last"))
 _ENTRIES = select_live(messages, *_m[_COLUMNS]).where(_IN_SESSION)
 _PAGE = _ENTRIES.where(_BETWEEN).order_by(_m.seq.desc()).limit(bindparam("limit"))
 _BY_SEQ = _ENTRIES.where(_m.seq.in_(bindparam("seqs", expanding=True)))
-_LAST_FROM_USER = _PAGE.where(_m.role == "user")
+_FROM_USER = _PAGE.where(_m.role == "user")
 _FROM_SYSTEM = _PAGE.where(_m.role == "system")
 _FIRST_SPOKEN = (
     select_live(messages, _m.seq).where(_IN_SESSION, _m.role != "system").order_by(_m.seq).limit(1)
@@ -40,9 +40,12 @@ _PROMPTS = (
     .order_by(_m.seq)
     .limit(_MOST_PROMPTS)
 )
-_TOTALS = select_live(messages, func.count(), func.coalesce(func.sum(_m.tokens), 0)).where(
-    _IN_SESSION, _BETWEEN
-)
+_TOTALS = select_live(
+    messages,
+    func.count(),
+    func.coalesce(func.sum(_m.tokens), 0),
+    func.max(case((_m.role == "system", _m.seq))),
+).where(_IN_SESSION, _BETWEEN)
 
 
 def load_history(transcript: Transcript, window: Window, options: Options) -> History:
@@ -51,41 +54,51 @@ def load_history(transcript: Transcript, window: Window, options: Options) -> Hi
     if complete and not window.start:
         prompts = list(takewhile(lambda entry: entry.role == "system", entries[:_MOST_PROMPTS]))
     else:
-        prompts = [read_entry(*row) for row in scope.run(_PROMPTS, session=session)]
+        prompts = _load(transcript, _PROMPTS)
     first = max(window.start, prompts[-1].seq + 1 if prompts else 0)
     held = [entry for entry in entries if entry.seq >= first or is_setting(entry.message)]
-    history = History(held, [entry for entry in prompts if not is_setting(entry.message)])
 
-    earlier: dict[int, Entry] = {}
     before = min(window.start, transcript.stored_seq + 1)
-    if seqs := [seq for seq in (*window.carried, window.compaction) if 0 < seq < before]:
-        rows = scope.run(_BY_SEQ, session=session, seqs=seqs)
-        earlier = {row.seq: read_entry(*row) for row in rows}
+    seqs = [seq for seq in (*window.carried, window.compaction) if 0 < seq < before]
+    earlier = _load(transcript, _BY_SEQ, seqs=seqs) if seqs else []
+    unloaded, unloaded_seq = (0, 0), 0
     if not complete:
         last = min(entries[0].seq - 1, transcript.stored_seq)
-        between = {"session": session, "first": first, "last": last}
-        count, tokens = scope.run(_TOTALS, **between).one()
-        needed = list(_still_needed(scope, between | {"first": window.start}, entries))
-        earlier |= {entry.seq: entry for entry in needed}
-        counted = [entry.tokens for entry in needed if entry.seq >= first]
+        totals = scope.run(_TOTALS, session=session, first=first, last=last)
+        count, tokens, system_seq = totals.one()
+        earlier += _settings(transcript, window.start, system_seq or min(first - 1, last))
+        if not any(entry.starts_turn for entry in entries):
+            earlier += _task(transcript, window.start, last)
         if count:
-            history.unloaded = (count - len(counted), int(tokens) - sum(counted))
-            history.unloaded_seq = last
-    history.entries[:0] = [earlier[seq] for seq in sorted(earlier)]
+            kept = [entry.tokens for entry in earlier if entry.seq >= first]
+            unloaded, unloaded_seq = (count - len(kept), int(tokens) - sum(kept)), last
+
+    prompts = [entry for entry in prompts if not is_setting(entry.message)]
+    earlier.sort(key=attrgetter("seq"))
+    history = History(earlier + held, prompts, unloaded, unloaded_seq)
+    history.mark_program_results(options.format)
     if history.block_types & {Thinking, Compaction}:
         history.expired_seq = first_expired_seq(scope, session)
     return history
 
 
-def _still_needed(scope: Scope, between: dict[str, int], loaded: list[Entry]) -> Iterator[Entry]:
-    """Of the messages that were not loaded: settings, and the task of a long tool loop."""
-    rows = scope.run(_FROM_SYSTEM, **between, limit=_MOST_PROMPTS).all()
-    yield from (entry for entry in starmap(read_entry, rows) if is_setting(entry.message))
-    if not any(entry.starts_turn for entry in loaded):
-        for entry in starmap(read_entry, scope.run(_LAST_FROM_USER, **between, limit=8).all()):
-            yield entry
-            if entry.starts_turn:
-                return
+def _load(transcript: Transcript, statement: AnySelect, **values: object) -> list[Entry]:
+    rows = transcript.scope.run(statement, session=transcript.session_id, **values)
+    return [read_entry(*row) for row in rows]
+
+
+def _settings(transcript: Transcript, first: int, last: int) -> list[Entry]:
+    """The system messages that apply to all that follows them, however far back they lie."""
+    found = _load(transcript, _FROM_SYSTEM, first=first, last=last, limit=_MOST_PROMPTS)
+    return [entry for entry in found if is_setting(entry.message)]
+
+
+def _task(transcript: Transcript, first: int, last: int) -> Iterator[Entry]:
+    """The user's words since the start of a tool loop that is too long to load."""
+    for entry in _load(transcript, _FROM_USER, first=first, last=last, limit=8):
+        yield entry
+        if entry.starts_turn:
+            return
 
 
 def _read_back(transcript: Transcript, first: int, options: Options) -> tuple[list[Entry], bool]:

@@ -6,7 +6,7 @@ from pydantic import TypeAdapter
 from sqlalchemy import and_, bindparam, exists, func, select
 
 from memsvc.context.models import Context
-from memsvc.context.options import ContextRequest, Options
+from memsvc.context.options import Options
 from memsvc.context.session.state import Saved
 from memsvc.recall.models import Snippet
 from memsvc.store.scope import Scope, owned, select_live, select_stored, unexpired, update_own
@@ -76,20 +76,14 @@ def load_snippets(scope: Scope, session_id: int, context_id: int) -> list[Snippe
 
 
 def add_context(
-    scope: Scope,
-    session_id: int,
-    seq: int,
-    context: Context,
-    request: ContextRequest,
-    options: Options,
-    snippets_id: int,
+    scope: Scope, session_id: int, seq: int, context: Context, options: Options, snippets_id: int
 ) -> int:
     """`snippets_id` is the earlier context whose snippets it shows again, or 0."""
     parts = context.parts
     figures = {
         "strategy": options.strategy,
         "budget_tokens": options.budget_tokens,
-        "options": request.model_dump(include=_TEXT_FREE_OPTIONS, exclude_defaults=True),
+        "options": options.given.model_dump(include=_TEXT_FREE_OPTIONS, exclude_defaults=True),
         "tokens": context.tokens,
         "rewrite": context.rewrite,
         "shown": {
@@ -115,11 +109,18 @@ def add_snippets(
     snippets: Sequence[Snippet],
 ) -> None:
     """A new core is recorded too, at negative positions, so that thinking leaves with it."""
-    where = {"session_id": session_id, "context_id": context_id, "seq": seq}
     rows = [
-        where
-        | {"position": position, "message_id": each.message_id, "score": each.score}
-        | {"start": each.start, "stop": each.stop, "statement_id": each.statement_id or None}
+        {
+            "session_id": session_id,
+            "context_id": context_id,
+            "position": position,
+            "seq": seq,
+            "message_id": each.message_id,
+            "start": each.start,
+            "stop": each.stop,
+            "score": each.score,
+            "statement_id": each.statement_id or None,
+        }
         for position, each in enumerate([*core, *snippets], -len(core))
     ]
     scope.insert(shown_snippets, rows)

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from memsvc.context.options import Options
 from memsvc.context.prompt.server_edits import compaction_of
@@ -10,88 +10,82 @@ from memsvc.context.searching import query_turns
 from memsvc.context.session import records
 from memsvc.context.session.history import Entry, History
 from memsvc.context.session.loading import load_history
-from memsvc.context.session.state import Shown, State, Window
+from memsvc.context.session.state import State, Window
 from memsvc.conversations.plans import WritePlan
+from memsvc.recall.models import Snippet
 from memsvc.store.scope import Scope
 from memsvc.summaries.transcript import Transcript
 
 _BUDGET_TOLERANCE = 1.25
 
 
-@dataclass(frozen=True, slots=True)
-class Resumed:
-    transcript: Transcript
-    history: History
-    state: State
-    shown: Shown | None
-    """Set for a later step of a tool loop and for a retry, which are shown the same again."""
-    turns: list[str]
-    """What to recall. Empty if the options ask for no snippets."""
-    search_hash: str
-    undone_ids: set[int]
-    """The stored messages that this call goes back before."""
+class ResumedSession:
+    """A session as a planned write will leave it, with the state of its last context."""
+
+    def __init__(
+        self, scope: Scope, write: WritePlan, options: Options, keyed_hash: Callable[..., bytes]
+    ) -> None:
+        self.write, self.options = write, options
+        session_id, stored_seq = write.session.id, write.before.last_seq if write.before else 0
+        kept_seq = stored_seq if write.kept_seq is None else write.kept_seq
+        unread = write.returning + write.fresh
+        self.transcript = Transcript(scope, session_id, kept_seq, unread, write.facts)
+        saved, requested_seq = records.load_saved(scope, session_id)
+        self.state, last_window = saved.state, saved.state.window
+        _adopt_options(self.state, options)
+        self.history, read_seq = self._load()
+        self.history.requested_seq = requested_seq if options.summarises else 0
+        # The stored messages that this call goes back before.
+        goes_back = read_seq < stored_seq
+        self.undone_ids = records.ids_after(scope, session_id, read_seq) if goes_back else set()
+
+        self.turns = query_turns(self.history, options.query) if options.recalls else []
+        asked = (options.k, options.snippet_tokens, options.budget_tokens, options.now.date())
+        searched = (*self.turns[-1:], str((asked, options.metadata, scope.epoch)))
+        self.search_hash = keyed_hash(*searched)[:12].hex() if self.turns else ""
+
+        # A later step of a tool loop, and a retry, are shown what their turn was shown before.
+        history, state, shown = self.history, self.state, saved.turn
+        continues = history.in_loop and history.turn_seq <= state.turn_seq < history.last_seq
+        repeats = (state.seq, shown.search) == (history.last_seq, self.search_hash) and bool(
+            write.retried_seq or not records.has_messages_after(scope, shown.as_of)
+        )
+        self.shown = shown if (continues or repeats) and state.window is last_window else None
+        if not continues:
+            state.turn_seq, state.turn_at = history.turn_seq, options.now
+        self.shown_snippets: list[Snippet] | None = None
+        if self.shown and shown.search and options.recalls:
+            found = records.load_snippets(scope, session_id, shown.snippets_id)
+            self.shown_snippets = [s for s in found if s.message_id not in self.undone_ids]
+
+    def _load(self) -> tuple[History, int]:
+        """The history, and up to which seq the stored messages count."""
+        write, state, options, transcript = self.write, self.state, self.options, self.transcript
+        history, resent = load_history(transcript, state.window, options), write.write.resent
+        if 0 < write.retried_seq < history.last_seq and history.answered and not resent:
+            # The turn is asked again as it was asked before, without its answer.
+            transcript = replace(transcript, stored_seq=write.retried_seq)
+            history = load_history(transcript, state.window, options)
+        if write.returning or not _window_stands(state, history, options):
+            state.start_over()
+            history = load_history(transcript, state.window, options)
+        if options.compacts_now:
+            history = _without_open_question(history, state.window)
+        if resent and resent.history.prompts:
+            sent = (each.message for each in resent.history.prompts)
+            history.prompts = [Entry(0, 0, "", options.now, None, each, None, {}) for each in sent]
+        return history, transcript.stored_seq
 
 
-def resume(
-    scope: Scope, plan: WritePlan, options: Options, keyed_hash: Callable[..., bytes]
-) -> Resumed:
-    session_id = plan.session.id
-    stored_seq = plan.fresh[0].seq - 1 if plan.fresh else plan.session.last_seq
-    kept_seq = stored_seq if plan.kept_seq is None else plan.kept_seq
-    unread = plan.returning + plan.fresh
-    transcript = readable = Transcript(scope, session_id, kept_seq, unread, plan.facts)
-    saved, requested_seq = records.load_saved(scope, session_id)
-    state = _for_options(saved.state, options)
-    history = load_history(readable, state.window, options)
-    retried_seq = plan.retried_seq
-    if 0 < retried_seq < history.last_seq and history.answered and not plan.write.resent:
-        # The turn is asked again as it was asked before, without its answer.
-        readable = replace(transcript, stored_seq=retried_seq)
-        history = load_history(readable, state.window, options)
-    if plan.returning or not _window_stands(state, history, options):
-        state = _start_over(state)
-        history = load_history(readable, state.window, options)
-    if options.compacts_now:
-        history = _without_open_question(history, state.window)
-    if (resent := plan.write.resent) and resent.history.prompts:
-        sent = (each.message for each in resent.history.prompts)
-        history.prompts = [Entry(0, 0, "", scope.now, None, each, None, {}) for each in sent]
-    history.requested_seq = requested_seq if options.summarises else 0
-
-    turns = query_turns(history, options.query) if options.recalls else []
-    asked = (options.k, options.snippet_tokens, options.budget_tokens, options.now.date())
-    search_hash = (
-        keyed_hash(turns[-1], str((asked, options.metadata, scope.epoch)))[:12].hex()
-        if turns
-        else ""
-    )
-    continues = history.in_loop and history.turn_seq <= state.turn_seq < history.last_seq
-    repeats = (state.seq, saved.turn.search) == (history.last_seq, search_hash) and bool(
-        retried_seq or not records.has_messages_after(scope, saved.turn.as_of)
-    )
-    shown = saved.turn if (continues or repeats) and state.window is saved.state.window else None
-    if not continues:
-        state = replace(state, turn_seq=history.turn_seq, turn_at=options.now)
-    goes_back = readable.stored_seq < stored_seq
-    undone_ids = records.ids_after(scope, session_id, readable.stored_seq) if goes_back else set()
-    return Resumed(transcript, history, state, shown, turns, search_hash, undone_ids)
-
-
-def _for_options(state: State, options: Options) -> State:
+def _adopt_options(state: State, options: Options) -> None:
     """A window that was shaped for other options, or for far less room, is let go."""
     shaping = f"{options.strategy} {options.format} {options.clearing.model_dump_json()}"
     shaped_by = hashlib.blake2b(shaping.encode(), digest_size=8).hexdigest()
     grown = options.budget_tokens > state.budget_tokens * _BUDGET_TOLERANCE
     if shaped_by != state.plan or (grown and options.early_rewrites):
-        return replace(_start_over(state), plan=shaped_by, budget_tokens=options.budget_tokens)
-    return replace(state, budget_tokens=min(state.budget_tokens, options.budget_tokens))
-
-
-def _start_over(state: State) -> State:
-    calibration = replace(state.calibration, measured_tokens=0)
-    # Messages come back into a window that had moved, and the core must not repeat them.
-    core = None if state.window.start else state.core
-    return replace(state, window=Window(), core=core, requested_seq=0, calibration=calibration)
+        state.start_over()
+        state.plan, state.budget_tokens = shaped_by, options.budget_tokens
+    state.budget_tokens = min(state.budget_tokens, options.budget_tokens)
 
 
 def _window_stands(state: State, history: History, options: Options) -> bool:

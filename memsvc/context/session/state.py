@@ -3,7 +3,7 @@
 It is stored as JSON under these field names, and holds no text.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import NamedTuple
 
@@ -67,7 +67,7 @@ class Core:
     """The user's version when they were chosen."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class State:
     plan: str = ""
     """A hash of the options that shaped the window."""
@@ -89,8 +89,14 @@ class State:
     """Uncorrected, to be compared with the `usage` of the reply."""
     calibration: Calibration = Calibration()
 
+    def start_over(self) -> None:
+        # Messages come back into a window that had moved, and the core must not repeat them.
+        self.core = None if self.window.start else self.core
+        self.window, self.requested_seq = Window(), 0
+        self.calibration = replace(self.calibration, measured_tokens=0)
 
-@dataclass(frozen=True, slots=True)
+
+@dataclass(slots=True)
 class Shown:
     """What the turn under way was shown, so that each of its steps is shown the same."""
 
@@ -103,7 +109,7 @@ class Shown:
     """A keyed hash of what was searched for. Empty if nothing was."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Saved:
     """The `state` column of `windows`."""
 

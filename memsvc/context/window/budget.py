@@ -1,27 +1,26 @@
 """Measures windows against the budget, and shares out the room that they leave."""
 
+import math
 from collections import Counter
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import UTC
 from enum import IntEnum
-from functools import cached_property
 from typing import NamedTuple
 
+from memsvc.context.prompt.dates import Calendar
 from memsvc.context.prompt.draft import Draft, Slot
+from memsvc.context.prompt.instructions import Instructions
 from memsvc.context.prompt.layout import Layout
 from memsvc.context.prompt.media import find_media, how_many_fit
-from memsvc.context.prompt.memory_blocks import (
-    FRAME_TOKENS,
-    write_facts,
-    write_statements,
-    write_summary,
-)
-from memsvc.context.session.sources import Sources
-from memsvc.context.session.state import Core, State, Window
+from memsvc.context.prompt.memory_blocks import FRAME_TOKENS, write_snippets
+from memsvc.context.session.resuming import ResumedSession
+from memsvc.context.session.state import Window
 from memsvc.context.window.calibration import correct, estimate_limit
+from memsvc.context.window.opening import Opening
 from memsvc.context.window.resizing import Resizer
 from memsvc.llm.messages import Media, Result
-from memsvc.profile.view import CORE_TOKENS
+from memsvc.profile.view import CORE_TOKENS, ProfileView
 
 _FACTS_SHARE, _MOST_FACTS_TOKENS = 0.15, 4_000
 _CORE_SHARE = 0.3
@@ -43,48 +42,33 @@ class Plan(NamedTuple):
     keep: Keep = Keep.SNIPPETS
 
 
-@dataclass
 class Budget:
-    layout: Layout
-    sources: Sources
-    state: State
-    date: Sequence[Slot]
-    snippets: Sequence[Slot] | None
-    """Those of the turn under way. None if it has yet to get any."""
-    _last: tuple[Plan, Draft] | None = field(default=None, init=False)
-
-    def __post_init__(self) -> None:
-        self.history, self.options = self.layout.history, self.layout.options
-        limit = estimate_limit(self.options.budget_tokens, self.state.calibration)
-        self.room_tokens = limit - self.layout.instructions.tokens
+    def __init__(
+        self,
+        session: ResumedSession,
+        instructions: Instructions,
+        profile: ProfileView | None,
+        hash_key: bytes,
+    ) -> None:
+        self.history, self.options, self.state = session.history, session.options, session.state
+        history, options, state = self.history, self.options, self.state
+        limit = estimate_limit(options.budget_tokens, state.calibration)
+        self.room_tokens = limit - instructions.tokens
         # What the summary and the snippets each get before more of the recent messages goes.
         self.reserve_tokens = min(self.room_tokens // 10, 1_000)
-        self.resizer = Resizer(self.history, self.options, self.room_tokens)
+        self.resizer = Resizer(history, options, self.room_tokens)
 
-    def opening(self, window: Window) -> list[Slot]:
-        """The exact values and the summary, which stand for the messages that have left."""
-        blocks = self._facts(window, window.facts_tokens)
-        if summary := self.sources.summary(window):
-            blocks += write_summary(summary, window.summary_tokens, self.layout.calendar)
-        return blocks
-
-    def with_core(self, core: Core | None, opening: list[Slot]) -> list[Slot]:
-        """Without the statements that the exact values or the summary quote."""
-        quoted = "".join(slot.message.text for slot in opening)
-        statements = [each for each in self.sources.core(core) if each.text not in quoted]
-        return [*write_statements(statements, self.layout.calendar), *opening]
-
-    def choose_core(self, plan: Plan, opening: Sequence[Slot], sent_ids: Collection[int]) -> Core:
-        """It takes a share of the room that the plan leaves, so it never causes a rewrite."""
-        spare = self.room_tokens - self.lay_out(plan, opening, self.snippets or ()).tokens
-        tokens = min(int(spare * _CORE_SHARE) - FRAME_TOKENS, CORE_TOKENS)
-        if not (profile := self.sources.profile) or tokens <= 0 or plan.keep < Keep.SNIPPETS:
-            return Core()
-        return Core(profile.choose_core(tokens, sent_ids), profile.scope.version)
-
-    @cached_property
-    def last_opening(self) -> list[Slot]:
-        return self.with_core(self.state.core, self.opening(self.state.window))
+        now = state.turn_at or options.now
+        calendar = Calendar(options.zone or now.tzinfo or UTC)
+        self.layout = Layout(history, options, instructions, calendar, state.turn_seq, hash_key)
+        self.opening = Opening(session, profile, calendar)
+        has_question = options.query or (history.task and not history.answered)
+        is_dated = has_question and options.pins and not options.compacts_now
+        self._date = [calendar.current_date(now)] if is_dated else []
+        # Those of the turn under way. None if it has yet to get any.
+        shown = session.shown_snippets
+        self.snippets = None if shown is None else write_snippets(shown, math.inf, calendar)
+        self._last: tuple[object, Draft] | None = None
 
     def keeps_opening(self, plan: Plan) -> bool:
         was, now = self.state.window, plan.window
@@ -92,19 +76,23 @@ class Budget:
         return same and now.compaction == was.compaction and plan.keep == Keep.SNIPPETS
 
     def lay_out(self, plan: Plan, opening: Sequence[Slot], snippets: Sequence[Slot]) -> Draft:
-        if plan.keep == Keep.NOTHING:
-            return self.layout.draft(plan.window, opening, snippets)
-        stale = self.state.stale_thinking
-        return self.layout.draft(plan.window, opening, [*self.date, *snippets], stale)
+        """Most calls ask for the same draft several times, so the last one is kept."""
+        asked = (plan, [*opening], [*snippets])
+        if self._last is None or self._last[0] != asked:
+            if plan.keep == Keep.NOTHING:
+                draft = self.layout.draft(plan.window, opening, snippets)
+            else:
+                beside, stale = [*self._date, *snippets], self.state.stale_thinking
+                draft = self.layout.draft(plan.window, opening, beside, stale)
+            self._last = (asked, draft)
+        return self._last[1]
 
     def draft(self, window: Window, keep: Keep = Keep.SNIPPETS) -> Draft:
         """A new opening is left out, so that only the chosen window has its summary written."""
         plan = Plan(window, keep)
-        if self._last is None or self._last[0] != plan:
-            opening = self.last_opening if self.keeps_opening(plan) else ()
-            snippets = self.snippets if keep == Keep.SNIPPETS else None
-            self._last = (plan, self.lay_out(plan, opening, snippets or ()))
-        return self._last[1]
+        opening = self.opening.last if self.keeps_opening(plan) else ()
+        snippets = self.snippets if keep == Keep.SNIPPETS else None
+        return self.lay_out(plan, opening, snippets or ())
 
     def input_tokens(self, window: Window) -> int:
         tokens = self.layout.instructions.tokens + self.draft(window).tokens
@@ -149,15 +137,19 @@ class Budget:
         window = replace(plan.window, facts_tokens=facts_tokens, summary_tokens=tokens)
         return Plan(window, plan.keep)
 
+    def core_tokens(self, plan: Plan, opening: Sequence[Slot]) -> int:
+        """The core takes a share of the room that the plan leaves, so it causes no rewrite."""
+        spare = self.room_tokens - self.lay_out(plan, opening, self.snippets or ()).tokens
+        tokens = min(int(spare * _CORE_SHARE) - FRAME_TOKENS, CORE_TOKENS)
+        return tokens if plan.keep == Keep.SNIPPETS else 0
+
     @property
     def _snippet_reserve(self) -> int:
         return self.reserve_tokens if self.snippets is None and self.options.recalls else 0
-
-    def _facts(self, window: Window, budget_tokens: int) -> list[Slot]:
-        return write_facts(self.sources.facts(window), budget_tokens, self.layout.calendar)
 
     def _facts_limit(self, spare: int) -> int:
         return min(int(self.room_tokens * _FACTS_SHARE), _MOST_FACTS_TOKENS, spare)
 
     def _facts_tokens(self, window: Window, spare: int) -> int:
-        return sum(slot.message.tokens for slot in self._facts(window, self._facts_limit(spare)))
+        blocks = self.opening.write_facts(window, self._facts_limit(spare))
+        return sum(slot.message.tokens for slot in blocks)

@@ -1,6 +1,5 @@
 """Has Anthropic count a window's tokens, off the request path, to correct the estimate."""
 
-from dataclasses import replace
 from datetime import UTC, timedelta
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -74,10 +73,8 @@ class Counting:
             if saved.state.window == state.window:
                 records.mark_counted(scope, due.session_id)
                 if counted and saved.state.plan:
-                    corrected = replace(saved.state, calibration=measure(counted, estimate))
-                    records.save(
-                        scope, due.session_id, replace(saved, state=corrected), needs_count=False
-                    )
+                    saved.state.calibration = measure(counted, estimate)
+                    records.save(scope, due.session_id, saved, needs_count=False)
         return True
 
     def _count(self, request: Json) -> int | None:
