@@ -2,7 +2,7 @@
 
 import re
 
-from memsvc.text.sentences import Span, split_sentences
+from memsvc.text.sentences import Span
 
 # Counted in UTF-8, where a Japanese character weighs three letters, much as it does in tokens.
 MAX_BYTES = 900
@@ -35,23 +35,3 @@ def _last_break(window: str) -> int:
         if ends:
             return ends[-1]
     return len(window)
-
-
-def first_sentences(text: str, max_bytes: int) -> Span:
-    """As many as fit, but at least one."""
-    spans = split_sentences(text)
-    fitting = [stop for _, stop in spans if len(text[:stop].encode()) <= max_bytes]
-    return 0, max(fitting, default=spans[0][1])
-
-
-def last_sentences(text: str, max_bytes: int) -> Span:
-    """As many as fit, but at least one."""
-    spans = split_sentences(text)
-    fitting = [start for start, _ in spans if len(text[start:].encode()) <= max_bytes]
-    return min(fitting, default=spans[-1][0]), len(text)
-
-
-def last_question(text: str, max_bytes: int) -> Span | None:
-    """With the sentences before it, as far as they fit."""
-    stop = max(text.rfind("?"), text.rfind("？")) + 1
-    return last_sentences(text[:stop], max_bytes) if stop else None

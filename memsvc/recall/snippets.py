@@ -1,57 +1,56 @@
-"""Fills a budget with the best chunks, each with the neighbour that makes it intelligible."""
+"""Fills a budget with the best chunks, each with the neighbour that makes it intelligible.
+
+A match is a chunk that is shown for its own score. A chunk is known by its place in the pool.
+"""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import date, datetime
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from memsvc.llm.quoting import quote
 from memsvc.llm.tokens import estimate_text
-from memsvc.recall.chunking import first_sentences, last_question, last_sentences
-from memsvc.recall.index.arrays import Rows
 from memsvc.recall.models import Snippet
 from memsvc.recall.query.patterns import ASKS_FOR, FIRST_PERSON, SECOND_PERSON
 from memsvc.recall.query.turns import is_pleasantry
-from memsvc.recall.ranking.signals import Pool
+from memsvc.recall.ranking.signals import Pool, Scores, best_first
 from memsvc.recall.sources import Source
 from memsvc.text.normalising import fold
-from memsvc.text.sentences import Span, split_sentences
+from memsvc.text.sentences import split_sentences
 
 # A context writes the date above each day of a session.
 _HEADING_TOKENS = 12
-_LEAST_TOKENS = 10
-# What a line costs beyond its text: the speaker, and a share of the heading.
-_LINE_CHARACTERS = 30
+# With less room than this left, it is not worth reading more chunks to find one that fits.
+_LEAST_TOKENS, _LEAST_SHARE = 10, 0.02
+# Until a chunk's text is loaded, its tokens are guessed from the index, in a way that suits any
+# script. Each line also has its speaker, and a share of a heading.
+_TOKENS_PER_CHARACTER, _TOKENS_PER_TERM, _TOKENS_PER_LINE = 0.3, 0.6, 16
 
-# Scores are log-odds: this far below the best, a chunk is next to never the one wanted.
+# Scores are log-odds: a chunk this far below the best is almost never the one wanted.
 _MARGIN = 8.0
-# The best may be only an earlier asking of the same question, so it counts as a good match at most.
+# The very best score may be an earlier asking of the same question, so the margin starts no higher.
 _GOOD_SCORE = 16.0
-# They stand in for repeats, and for chunks that do not fit.
-_SPARES = 10
-# So many of the best matches get their neighbour in any case. The rest do if they are short.
-_LEADING_MATCHES = 3
+# More chunks are loaded than fit, since some are trimmed and some turn out to be repeats.
+_EXTRA_SHARE, _EXTRA_CHUNKS = 1.4, 6
+
+_MATCHES_WITH_NEIGHBOURS = 3
+_MATCHES_KEPT_WHOLE = 5
 _SHORT_BYTES = 50
-# Beyond these, matches are trimmed if they would not all fit.
-_WHOLE_MATCHES = 5
 _BARE_ANSWER_BYTES = 24
-_LEAD_IN_BYTES = 100
-_ANSWER_BYTES = 240
-_BYTES_PER_TOKEN = 3
-_MAX_CHARACTERS_PER_TOKEN = 6
+# How much of a neighbour is shown.
+_QUESTION_BYTES, _ANSWER_BYTES = 100, 240
+
 _ENDS_ASKING = re.compile(r"[?？]\W*\Z")
-_PREAMBLE = re.compile(
+_OPENING_REMARK = re.compile(
     rf"\?$|^(?:thank|that|wow|yeah|sounds)|^[ -~]{{,30}}!$|{SECOND_PERSON.pattern}"
 )
-_TELLS = re.compile(rf"\d|{FIRST_PERSON.pattern}|{ASKS_FOR.pattern}")
+_INFORMATIVE = re.compile(rf"\d|{FIRST_PERSON.pattern}|{ASKS_FOR.pattern}")
 
 
 def pick_snippets(
     pool: Pool,
-    scores: NDArray[Any],
+    scores: Scores,
     load: Callable[[list[int]], Mapping[int, Source]],
     shown: Iterable[str],
     k: int | None,
@@ -64,202 +63,208 @@ def pick_snippets(
     `load` reads messages by their ids. `shown` are texts that the context has already. `needed` is
     false for a turn that seems to need no memory.
     """
-    places, most = shortlist(pool, scores, k, budget_tokens), None
+    places, crowded = _shortlist(pool, scores, k, budget_tokens)
+    most = None
     if not needed:
-        # The very subject may have come up before: "Who is Anthony?".
-        places, k, most = [at for at in places if pool.has_every_term[at]], 1, 2
-    sources = load(with_neighbours(pool, places)) if places else {}
-    return Selection(pool, sources, budget_tokens, shown).fill(places, scores, k)[:most]
+        # Its very subject may still have come up before: "Who is Anthony?".
+        places, k, most = [place for place in places if pool.has_every_term[place]], 1, 2
+    if not places:
+        return []
+    picker = _Picker(pool, _load_chunks(pool, scores, places, load), shown, budget_tokens)
+    return picker.pick(places, k, trim=crowded)[:most]
 
 
-def shortlist(pool: Pool, scores: NDArray[Any], k: int | None, budget_tokens: int) -> list[int]:
-    """The places in the pool of the chunks that might be shown, best first."""
-    order = np.lexsort((-pool.seconds, -scores))
-    order = order[pool.eligible[order]]
-    plausible = scores[order] >= scores[order[:1]].clip(max=_GOOD_SCORE) - _MARGIN
-    order = order[: max(np.count_nonzero(plausible), _LEADING_MATCHES)]
-    characters = np.cumsum((pool.stop - pool.start)[order])
-    fitting = int(characters.searchsorted(budget_tokens * _MAX_CHARACTERS_PER_TOKEN))
-    if k is None or k > fitting:
-        order = _by_worth(pool, scores, order)
-    places: list[int] = order[: _SPARES + (fitting if k is None else min(fitting, 2 * k))].tolist()
-    return places
+def _shortlist(
+    pool: Pool, scores: Scores, k: int | None, budget_tokens: int
+) -> tuple[list[int], bool]:
+    """The chunks to try, in order, and whether the room will run out before they do."""
+    order = best_first(pool, scores)
+    plausible = np.count_nonzero(scores[order] >= min(scores[order[0]], _GOOD_SCORE) - _MARGIN)
+    order = order[: max(plausible, _MATCHES_WITH_NEIGHBOURS)]
+    tokens = _TOKENS_PER_CHARACTER * (pool.stop - pool.start) + _TOKENS_PER_TERM * pool.length
+    tokens += _TOKENS_PER_LINE
+    if crowded := bool(tokens[order[:k]].sum() > budget_tokens):
+        # All but the best then go by their odds for each token.
+        rest = order[_MATCHES_KEPT_WHOLE:]
+        rest[:] = rest[(np.log(tokens[rest]) - scores[rest]).argsort(kind="stable")]
+    fitting = int(tokens[order].cumsum().searchsorted(_EXTRA_SHARE * budget_tokens))
+    return order[: min(fitting, 2 * (k or fitting)) + _EXTRA_CHUNKS].tolist(), crowded
 
 
-def _by_worth(pool: Pool, scores: NDArray[Any], order: Rows) -> Rows:
-    """Where room runs out before `k` does, all but the best go by their odds for each token."""
-    best, rest = order[:_WHOLE_MATCHES], order[_WHOLE_MATCHES:]
-    worth = scores[rest] - np.log((pool.stop - pool.start)[rest] + _LINE_CHARACTERS)
-    return np.concatenate([best, rest[np.argsort(-worth, kind="stable")]])
-
-
-def with_neighbours(pool: Pool, places: Sequence[int]) -> list[int]:
-    """The ids of the messages that `Selection` may need for those chunks."""
-    matches = np.array(places, np.intp)
+def _load_chunks(
+    pool: Pool,
+    scores: Scores,
+    places: Sequence[int],
+    load: Callable[[list[int]], Mapping[int, Source]],
+) -> dict[int, Snippet]:
+    """Those chunks and the neighbours that they may need, as far as SQL still serves them."""
+    matches = np.array(places)
     accompanied = (pool.stop - pool.start)[matches] <= _SHORT_BYTES
-    accompanied[: _LEADING_MATCHES + _SPARES] = True
-    near = np.concatenate([matches, matches[accompanied] - 1, matches[accompanied] + 1])
-    ids: list[int] = pool.message_id.take(near, mode="clip").tolist()
-    return ids
+    accompanied[: _MATCHES_WITH_NEIGHBOURS + _EXTRA_CHUNKS] = True
+    wanted = np.zeros(len(pool) + 1, bool)
+    wanted[matches] = wanted[matches[accompanied] - 1] = wanted[matches[accompanied] + 1] = True
+    [found] = (wanted[:-1] & pool.eligible).nonzero()
+    columns = [each[found].tolist() for each in (pool.message_id, pool.start, pool.stop, scores)]
+    sources = load(columns[0])
+    return {
+        place: sources[message_id].snippet(start, stop, score)
+        for place, message_id, start, stop, score in zip(found.tolist(), *columns, strict=True)
+        if message_id in sources
+    }
 
 
-class Selection:
+class _Picker:
     def __init__(
-        self,
-        pool: Pool,
-        sources: Mapping[int, Source],
-        budget_tokens: int,
-        shown: Iterable[str],
+        self, pool: Pool, chunks: dict[int, Snippet], shown: Iterable[str], budget_tokens: int
     ) -> None:
-        """`shown` are texts that the context has already."""
         self._pool = pool
-        self._sources = sources
-        self._spare = budget_tokens
-        self._shown = {_gist(text) for text in shown}
-        self._chosen: dict[int, Snippet] = {}
+        self._chunks = chunks
+        self._shown = {_comparable(text) for text in shown}
+        self._spare_tokens = budget_tokens
+        self._least_tokens = max(_LEAST_TOKENS, _LEAST_SHARE * budget_tokens)
+        self._picked: dict[int, Snippet] = {}
+        self._picked_texts: set[str] = set()
         self._headings: set[tuple[str, date]] = set()
-        self._told: set[str] = set()
-        self._matched: set[int] = set()
 
-    def fill(self, places: Sequence[int], scores: NDArray[Any], k: int | None) -> list[Snippet]:
-        """At most `k` matches and their neighbours, in time order."""
-        matches = self._without_repeats(places, scores)
-        size = sum(len(match.text.encode()) for _, match in matches[:k])
-        crowded = size > _BYTES_PER_TOKEN * self._spare
-        for place, match in matches:
-            if len(self._matched) == k or self._spare < _LEAST_TOKENS:
+    def pick(self, places: Sequence[int], k: int | None, *, trim: bool) -> list[Snippet]:
+        count = 0
+        for place, match in self._without_repeats(places):
+            if count == k or self._spare_tokens < self._least_tokens:
                 break
-            neighbours = dict(self._neighbours(place, match))
-            if crowded and len(self._matched) >= _WHOLE_MATCHES:
-                match = match.narrowed(*_without_small_talk(match.text, self._pool.query.subject))
-            self._offer(place, match, neighbours)
-        return sorted(self._chosen.values(), key=_when)
+            if self._says_nothing(place, match):
+                continue
+            asked_before = _comparable(match.text) in self._shown
+            neighbours = {}
+            if count < _MATCHES_WITH_NEIGHBOURS or _is_short(match):
+                neighbours = dict(self._neighbours(place, match, asks=asked_before))
+            if asked_before:
+                # Only its answer is news.
+                answer = neighbours.pop(place + 1, None)
+                if answer and _comparable(answer.text) not in self._shown:
+                    count += self._add(place + 1, answer)
+                continue
+            if trim and count >= _MATCHES_KEPT_WHOLE:
+                match = _without_small_talk(match, self._pool.query.subject)
+            if self._add(place, match):
+                count += 1
+                for beside, neighbour in neighbours.items():
+                    self._add(beside, neighbour._replace(score=match.score))
+        return sorted(self._picked.values(), key=_when)
 
-    def _without_repeats(
-        self, places: Sequence[int], scores: NDArray[Any]
-    ) -> list[tuple[int, Snippet]]:
+    def _without_repeats(self, places: Sequence[int]) -> Iterable[tuple[int, Snippet]]:
         """A text that was said again is shown at its latest, since it may undo a correction."""
         matches: dict[object, tuple[int, Snippet]] = {}
         for place in places:
-            match = self._whole(place, float(scores[place]))
-            if match and not self._is_idle(place, match):
-                meaning = self._meaning(place, match)
-                _, held = matches.setdefault(meaning, (place, match))
-                if _when(match) > _when(held) and not self._pool.query.times.past:
-                    matches[meaning] = place, match._replace(score=held.score)
-        return list(matches.values())
+            if match := self._chunks.get(place):
+                key = self._repeat_key(place, match)
+                _, first = matches.setdefault(key, (place, match))
+                is_later = first is not match and _when(match) > _when(first)
+                if is_later and not self._pool.query.times.past:
+                    matches[key] = place, match._replace(score=first.score)
+        return matches.values()
 
-    def _is_idle(self, place: int, match: Snippet) -> bool:
+    def _repeat_key(self, place: int, match: Snippet) -> object:
+        """Equal for repeats. The same question may get a new answer, and "yes" a new question."""
+        text = _comparable(match.text)
+        if text in self._shown:
+            return place
+        before = len(text.encode()) <= _BARE_ANSWER_BYTES and self._lead_in(place)
+        return (text, _comparable(before.text)) if before else text
+
+    def _says_nothing(self, place: int, match: Snippet) -> bool:
         """Small talk that answers no question, or a mere question about something else."""
         pool, text = self._pool, match.text
         if _is_short(match) and is_pleasantry([text]):
-            before = self._beside(place, -1, match)
-            return not before or not _asks(before.text) or is_pleasantry([before.text])
-        unrelated = not pool.term_counts[:, place].any() and pool.timeliness[place] < 1
-        return unrelated and _asks(text) and len(split_sentences(text)) == 1
+            before = self._lead_in(place)
+            return not (before and _asks(before.text))
+        return (
+            _asks(text)
+            and len(split_sentences(text)) == 1
+            and pool.timeliness[place] < 1
+            and not pool.term_counts[:, place].any()
+        )
 
-    def _meaning(self, place: int, match: Snippet) -> object:
-        """Equal for repeats. The same question may get a new answer, and "yes" a new question."""
-        gist = _gist(match.text)
-        if gist in self._shown:
-            return place
-        before = len(gist.encode()) <= _BARE_ANSWER_BYTES and self._beside(place, -1, match)
-        return (gist, _gist(before.text)) if before and not is_pleasantry([before.text]) else gist
-
-    def _offer(self, place: int, match: Snippet, neighbours: Mapping[int, Snippet]) -> None:
-        if _gist(match.text) in self._shown:
-            # The same was asked before: only its answer is news.
-            answer = neighbours.get(place + 1)
-            if answer and _gist(answer.text) not in self._shown:
-                self._offer(place + 1, answer, {})
-        elif self._take(place, match):
-            self._matched.add(place)
-            for beside, neighbour in neighbours.items():
-                self._take(beside, neighbour)
-
-    def _neighbours(self, place: int, match: Snippet) -> Iterator[tuple[int, Snippet]]:
+    def _neighbours(
+        self, place: int, match: Snippet, *, asks: bool
+    ) -> Iterator[tuple[int, Snippet]]:
         """The question that `match` answers, and the answer to the one that it asks."""
-        leading = len(self._matched) < _LEADING_MATCHES
-        if not (leading or _is_short(match)):
-            return
-        before = self._beside(place, -1, match)
-        if before and not is_pleasantry([before.text]):
-            question = last_question(before.text, _LEAD_IN_BYTES)
-            if question or _is_short(match):
-                span = question or last_sentences(before.text, _LEAD_IN_BYTES)
-                yield place - 1, before.narrowed(*span)
-        asks = _asks(match.text) or _gist(match.text) in self._shown
-        if asks and (after := self._beside(place, 1, match)):
-            yield place + 1, after.narrowed(*first_sentences(after.text, _ANSWER_BYTES))
+        if before := self._lead_in(place):
+            question_stop = max(before.text.rfind("?"), before.text.rfind("？")) + 1
+            if question_stop or _is_short(match):
+                yield place - 1, _last_sentences(before, question_stop or len(before.text))
+        if (asks or _asks(match.text)) and (after := self._beside(place, place + 1)):
+            yield place + 1, _first_sentences(after)
 
-    def _beside(self, place: int, offset: int, match: Snippet) -> Snippet | None:
-        pool, other = self._pool, place + offset
-        if (
-            0 <= other < len(pool)
-            and pool.eligible[other]
-            and pool.session_id[other] == pool.session_id[place]
-            and pool.position[other] == pool.position[place] + offset
-            and pool.message_id[other] != match.message_id
-        ):
-            return self._whole(other, match.score)
-        return None
+    def _lead_in(self, place: int) -> Snippet | None:
+        """The end of the message before, unless that is small talk."""
+        before = self._beside(place, place - 1)
+        return None if before is None or is_pleasantry([before.text]) else before
 
-    def _whole(self, place: int, score: float) -> Snippet | None:
-        source = self._sources.get(int(self._pool.message_id[place]))
-        if source is None:
+    def _beside(self, place: int, other: int) -> Snippet | None:
+        """The chunk at `other`, if it is of the message just before or after that of `place`."""
+        chunk, neighbour = self._chunks[place], self._chunks.get(other)
+        positions = self._pool.position
+        if neighbour is None or positions[other] - positions[place] != other - place:
             return None
-        start, stop = int(self._pool.start[place]), int(self._pool.stop[place])
-        return source.snippet(start, stop, score)
+        is_another_message = neighbour.session == chunk.session and neighbour.seq != chunk.seq
+        return neighbour if is_another_message else None
 
-    def _take(self, place: int, snippet: Snippet) -> bool:
+    def _add(self, place: int, snippet: Snippet) -> bool:
         """Adds the snippet if it is new and fits, in place of a shorter one from the same chunk."""
-        held = self._chosen.get(place)
+        held = self._picked.get(place)
         if held and len(held.text) >= len(snippet.text):
             return True
-        gist = _gist(snippet.text)
+        text = _comparable(snippet.text)
+        is_repeat = text in self._shown or text in self._picked_texts
         # A question or a bare answer means something new each time, with its neighbour.
-        stands_alone = len(gist.encode()) > _BARE_ANSWER_BYTES and not _asks(gist)
-        if stands_alone and (gist in self._shown or gist in self._told):
+        if is_repeat and len(text.encode()) > _BARE_ANSWER_BYTES and not _asks(text):
             return False
-        extra = self._cost(snippet) - (self._cost(held) if held else 0)
-        if extra > self._spare:
+        heading = snippet.session, snippet.created_at.date()
+        tokens = _line_tokens(snippet) - (_line_tokens(held) if held else 0)
+        tokens += _HEADING_TOKENS * (heading not in self._headings)
+        if tokens > self._spare_tokens:
             return False
-        self._spare -= extra
-        self._told.add(gist)
-        self._headings.add(_heading(snippet))
-        self._chosen[place] = snippet._replace(score=held.score) if held else snippet
+        self._spare_tokens -= tokens
+        self._picked_texts.add(text)
+        self._headings.add(heading)
+        self._picked[place] = snippet._replace(score=held.score) if held else snippet
         return True
 
-    def _cost(self, snippet: Snippet) -> int:
-        heading = 0 if _heading(snippet) in self._headings else _HEADING_TOKENS
-        return heading + estimate_text(f"{snippet.speaker}: {quote(snippet.text)}")
 
-
-def _without_small_talk(text: str, subject: str) -> Span:
+def _without_small_talk(snippet: Snippet, subject: str) -> Snippet:
     """Without the exclamations and remarks on the listener that open it, or a question back.
 
     The end is cut more warily, since a few last words can take back the rest: "It fell through."
     """
-    spans = [(span, fold(text[slice(*span)])) for span in split_sentences(text)]
-    stems = [word[:4] for word in subject.split()]
+    spans = split_sentences(snippet.text)
+    for end, pattern in ((0, _OPENING_REMARK), (-1, _ENDS_ASKING)):
+        while len(spans) > 1 and pattern.search(folded := fold(snippet.text[slice(*spans[end])])):
+            if _INFORMATIVE.search(folded) or any(word[:4] in folded for word in subject.split()):
+                break
+            del spans[end]
+    return snippet.narrowed(spans[0][0], spans[-1][1])
 
-    def is_aside(sentence: str, pattern: re.Pattern[str]) -> bool:
-        tells = _TELLS.search(sentence) or any(stem in sentence for stem in stems)
-        return not tells and bool(pattern.search(sentence))
 
-    while len(spans) > 1 and is_aside(spans[0][1], _PREAMBLE):
-        del spans[0]
-    while len(spans) > 1 and is_aside(spans[-1][1], _ENDS_ASKING):
-        del spans[-1]
-    return spans[0][0][0], spans[-1][0][1]
+def _first_sentences(answer: Snippet) -> Snippet:
+    """As many as fit, but at least one."""
+    stops = [stop for _, stop in split_sentences(answer.text)]
+    fitting = [stop for stop in stops if len(answer.text[:stop].encode()) <= _ANSWER_BYTES]
+    return answer.narrowed(0, max(fitting, default=stops[0]))
+
+
+def _last_sentences(question: Snippet, stop: int) -> Snippet:
+    """As many of those before `stop` as fit, but at least one."""
+    starts = [start for start, _ in split_sentences(question.text, 0, stop)]
+    fitting = [at for at in starts if len(question.text[at:stop].encode()) <= _QUESTION_BYTES]
+    return question.narrowed(min(fitting, default=starts[-1]), stop)
+
+
+def _line_tokens(snippet: Snippet) -> int:
+    return estimate_text(f"{snippet.speaker}: {quote(snippet.text)}")
 
 
 def _when(snippet: Snippet) -> tuple[datetime, int, int]:
     return snippet.created_at, snippet.message_id, snippet.start
-
-
-def _heading(snippet: Snippet) -> tuple[str, date]:
-    return snippet.session, snippet.created_at.date()
 
 
 def _asks(text: str) -> bool:
@@ -270,5 +275,5 @@ def _is_short(snippet: Snippet) -> bool:
     return len(snippet.text.encode()) <= _SHORT_BYTES
 
 
-def _gist(text: str) -> str:
+def _comparable(text: str) -> str:
     return " ".join(text.casefold().split())

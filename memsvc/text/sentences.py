@@ -1,7 +1,8 @@
 """Splits text into sentences."""
 
-import re
 from collections.abc import Iterator
+
+import regex
 
 Span = tuple[int, int]
 
@@ -9,11 +10,11 @@ QUOTATION = r'"[^"\n]{1,400}"|“[^“”\n]{1,400}”|「[^「」\n]{1,400}」|
 
 # A quotation is matched whole, so that no sentence ends within it. A full stop ends none after an
 # initial, an abbreviation or a list's number.
-_BREAK = re.compile(
+_BREAK = regex.compile(
     rf"{QUOTATION}|`[^`\n]{{1,300}}`|(?P<end>\n|[。！？]+|(?<![!?])[!?]++(?![!-~])"
     r"|[.．](?=\s)(?<!\b[A-Za-z]\.)(?<!\b(?:Mr|Ms|Dr|St|No|no|vs)\.)(?<![\s.]\.)(?<!^\d\.)"
     r"(?<!\b(?:Mrs|Inc|Ltd|Jan|Feb|Mar|Apr|Aug|Sep|Oct|Nov|Dec|ref|Ref|ext)\.)(?<!Sept\.))",
-    re.MULTILINE,
+    regex.MULTILINE,
 )
 
 
@@ -25,7 +26,9 @@ def split_sentences(
     A line break ends a sentence. One that is longer than `max_characters` is cut at a pause.
     """
     end = len(text) if end is None else end
-    stops = [match.end() for match in _BREAK.finditer(text, start, end) if match["end"]]
+    # Letting other threads run during each short match would cost more than the match.
+    breaks = _BREAK.finditer(text, start, end, concurrent=False)
+    stops = [match.end() for match in breaks if match.lastgroup]
     spans = []
     for stop in [*stops, end]:
         for cut in _cuts(text, start, stop, max_characters or len(text)):

@@ -33,6 +33,16 @@ def test_a_short_answer_comes_with_its_question(say, recall, small_talk):
     ]
 
 
+def test_a_neighbour_is_trimmed_to_whole_sentences(say, recall):
+    asked = "That took a long time to finish. " * 4 + "Which colour is the kitchen? Tell me later."
+    say("a", "Hello.", asked, "Teal, at 4 Oak Lane.")
+    assert texts(recall("teal Oak Lane")) == [
+        "That took a long time to finish. That took a long time to finish. Which colour is the"
+        " kitchen?",
+        "Teal, at 4 Oak Lane.",
+    ]
+
+
 def test_a_question_asked_again_brings_its_old_answer_and_not_itself(say, recall, small_talk):
     say("a", "How long do I boil an egg?", "Seven minutes. " + "Then cool it in water. " * 30)
     [answer] = recall("How long do I boil an egg?")

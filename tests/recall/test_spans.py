@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memsvc.recall.chunking import MAX_BYTES, first_sentences, last_question, split
+from memsvc.recall.chunking import MAX_BYTES, split
 
 PIECES = st.sampled_from(["word ", "x" * 300, ". ", "\n\n", "日本語の文。", "😀" * 90, " " * 700])
 
@@ -25,10 +25,3 @@ def test_a_cut_does_not_go_through_an_identifier():
     for padding in range(MAX_BYTES // 3 - 5, MAX_BYTES // 3 + 1):
         text = "あ" * padding + "ZX-90417" + "い" * 50
         assert any("ZX-90417" in text[start:stop] for start, stop in split(text))
-
-
-def test_a_neighbour_is_trimmed_to_whole_sentences():
-    text = "That took a long time to finish. Which colour did you pick? Tell me later."
-    assert text[slice(*last_question(text, 30))] == "Which colour did you pick?"
-    assert text[slice(*first_sentences(text, 5))] == "That took a long time to finish."
-    assert last_question("No question here.", 30) is None

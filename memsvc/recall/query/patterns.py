@@ -77,18 +77,20 @@ PLEASANTRY = _any_of(
     "|こんばんは|おはよう|おやすみ(?:なさい)?|さようなら|またね|よろしく(?:お願い(?:いた)?します)?"
     "|お?元気(?:ですか)?\\?|はじめまして|やあ|お疲れ(?:様|さま)(?:でした)?|いい(?:です)?[ねよ]|オッケー|そうなん|そう|谢谢|好的|你好|감사합니다|고마워요?|안녕하세요",
 )
-GLUE = re.compile(
-    r"(?!\W*(?:is|was|are|will)\b)(?:\W|[_ねよなあぁーっでだとすはも]|\b(?:a|again|all|am|and|are|be|for|i"
-    r"|is|it|just|ll|m|now|s|so|that|the|then|there|this|too|very|was|will|you)\b)*+"
-)
-"""What may be left of a turn without its pleasantries. "What" and "how" may not."""
-NO_WORDS = re.compile(r"[\W_]*+")
 ADDRESSED_NAME = re.compile(r"\b((?i:hi|hey|hello|thanks|thank you|bye)),? [A-Z][a-z]+(?=[.!,]|$)")
 """Reads text that is not folded, since only its capital tells a name."""
 ASKS_FOR = _any_of("(?:can|could|would|will) you|please", "ください|[てで]くれ|もらえ|いただけ")
 ASSENT = _any_of(
     "yes|yeah|yep|sure|please|go ahead|do it", "はい|うん|ええ|ぜひ|お願い(?:いた)?(?:します)?"
 )
+# "Was" and the like count only after a word, since at the start they ask something.
+_FILLER = (
+    r"[^\w?]|[_ねよなあぁーっでだとすはも]|(?<=\w )(?:is|was|are|will)\b"
+    r"|\b(?:a|again|all|am|and|be|for|i|it|just|ll|m|now|s|so|that|the|then|there|this|too|very"
+    r"|you)\b"
+)
+SMALL_TALK = re.compile(rf"(?:(?a:{PLEASANTRY.pattern}|{ASSENT.pattern})|{_FILLER})*+")
+"""Matches the whole of a turn that has only pleasantries, and small words between them."""
 
 POINTS_BACK = _any_of(
     r"^(?:and|but|so|also|then|what about|how about)|it|its|that|this|those|these|they|them"

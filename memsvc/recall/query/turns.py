@@ -17,11 +17,11 @@ _UNSPACED_WORD = re.compile(r"[一-鿿]{1,2}|[ァ-ヶー]+|[가-힣]+|[\u0e00-\u
 def is_pleasantry(turns: Sequence[str]) -> bool:
     """Whether the last turn only greets, thanks or agrees. "Yes" to a question asks for more."""
     folded = fold(patterns.ADDRESSED_NAME.sub(r"\1", ends(turns[-1], _READ_BYTES)))
-    if len(turns) > 1 and "?" in fold(turns[-2][-200:]) and patterns.ASSENT.search(folded):
+    if not patterns.SMALL_TALK.fullmatch(folded):
         return False
-    rest = patterns.PLEASANTRY.sub(" ", patterns.ASSENT.sub(" ", folded))
-    glue = patterns.GLUE if rest != folded else patterns.NO_WORDS
-    return "?" not in rest and bool(glue.fullmatch(rest))
+    if patterns.ASSENT.search(folded):
+        return len(turns) == 1 or "?" not in fold(turns[-2][-200:])
+    return bool(patterns.PLEASANTRY.search(folded)) or not any(map(str.isalnum, folded))
 
 
 def is_opening(turns: Sequence[str]) -> bool:

@@ -16,6 +16,7 @@ from memsvc.recall.query.reading import Query
 from memsvc.text.dates import Period
 
 Signals = dict[str, NDArray[Any]]
+Scores = NDArray[np.float64]
 
 FITTED_WEIGHTS = {
     "meaning": 3.79,
@@ -167,10 +168,15 @@ def weigh(signals: Signals, weights: Mapping[str, float] = WEIGHTS) -> NDArray[n
     return scores
 
 
+def best_first(pool: Pool, scores: Scores) -> Rows:
+    """The places in the pool of the eligible chunks. Of equals, the later leads."""
+    order = np.lexsort((pool.seconds, scores))[::-1]
+    return order[pool.eligible[order]]
+
+
 def best_of_each_message(pool: Pool, scores: NDArray[Any], count: int) -> list[int]:
     """The places in the pool of the best chunks, best first. Of equals, the later leads."""
-    order = np.lexsort((-pool.seconds, -scores))
-    order = order[pool.eligible[order]]
+    order = best_first(pool, scores)
     best: dict[int, int] = {}
     for place, message_id in zip(order.tolist(), pool.message_id[order].tolist(), strict=True):
         if len(best) == count:
