@@ -11,8 +11,6 @@ from typing import NamedTuple
 
 from sqlalchemy import func, select
 
-from memsvc.conversations.batches import read_incoming
-from memsvc.errors import InvalidInput
 from memsvc.importing.reading import FileConversation
 from memsvc.llm.messages import Json
 from memsvc.store.database import Database
@@ -70,21 +68,12 @@ def stored_chats(database: Database, app: str, user: str | None) -> Iterator[Cha
             yield Chat(name, session, tokens, partial(_load, database, owner, session_id))
 
 
-def logged_chats(
-    conversations: Iterable[FileConversation], refused: Counter[str]
-) -> Iterator[Chat]:
-    """A message that a write would refuse is left out, and counted in `refused` by its fault."""
+def logged_chats(conversations: Iterable[FileConversation]) -> Iterator[Chat]:
     for conversation in conversations:
-        lines = []
-        for entry in conversation.messages:
-            try:
-                message = read_incoming(entry.format, entry.body).message
-            except InvalidInput as error:
-                refused[error.detail] += 1
-            else:
-                lines.append(
-                    Line(entry.format, entry.body, message.role, message.tokens, entry.created_at)
-                )
+        lines = [
+            Line(m.format, m.body, m.message.role, m.message.tokens, m.envelope.created_at)
+            for m in conversation.messages
+        ]
         if lines:
             tokens = sum(line.tokens for line in lines)
             yield Chat(None, conversation.session, tokens, partial(_first, lines))

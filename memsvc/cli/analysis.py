@@ -1,5 +1,4 @@
 import sys
-from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
@@ -68,11 +67,9 @@ def analyze(
         if file:
             options = ReadOptions(timezone, date_order, dict(column or ()), assistant or (), user)
             reading = read_conversations(file, encoding, options, add_bar("Reading"))
-            refused: Counter[str] = Counter()
-            found = survey(logged_chats(reading, refused), samples)
-            refused.update({skip.reason: skip.count for skip in reading.report.skipped})
-            for reason, count in refused.items():
-                print(f"Skipped {count}: {plain(reason)}", file=sys.stderr)
+            found = survey(logged_chats(reading), samples)
+            for skip in reading.report.skipped:
+                print(f"Skipped {skip.count}: {plain(skip.reason)}", file=sys.stderr)
         else:
             database = stack.enter_context(open_memory()).database
             found = survey(stored_chats(database, app, user), samples)

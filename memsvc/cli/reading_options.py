@@ -13,7 +13,7 @@ from rich.console import Console
 
 from memsvc.importing.sources.files import Progress
 from memsvc.importing.sources.vocabulary import FIELDS
-from memsvc.text.timestamps import DateOrder
+from memsvc.text.dates import DateOrder
 
 
 def _zone(name: str) -> tzinfo | None:

@@ -60,14 +60,14 @@ class UserRoutes:
         format: Format = "anthropic",
         system: str | list[Any] | None = None,
         tools: Iterable[Mapping[str, Any]] | None = None,
-        history: bool = False,
+        history: bool | Literal["append"] = False,
         after: str | Literal[0] | None = None,
         dry_run: bool = False,
         **options: Unpack[ContextOptions],
     ) -> Call[Context]:
         """Store `messages`, and assemble the request for the next model call."""
         body = {
-            "messages": (as_bodies if history else with_ids)(messages) or None,
+            "messages": (as_bodies if history is True else with_ids)(messages) or None,
             "format": format,
             "system": system,
             "tools": list(tools or ()) or None,
@@ -94,7 +94,7 @@ class UserRoutes:
         messages: Messages,
         *,
         format: Format = "anthropic",
-        history: bool = False,
+        history: bool | Literal["append"] = False,
         after: str | Literal[0] | None = None,
         context_id: str | None = None,
         usage: Mapping[str, Any] | SdkObject | None = None,
@@ -102,8 +102,9 @@ class UserRoutes:
         """Store messages, all or none. `after` first erases all that follows that message.
 
         With `history`, `messages` is the whole conversation, and only what is new is stored.
+        An edit in it begins a branch, unless `history` is "append".
         """
-        batch = (as_bodies if history else with_ids)(messages)
+        batch = (as_bodies if history is True else with_ids)(messages)
         body = {
             "messages": batch,
             "format": format,

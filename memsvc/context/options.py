@@ -43,6 +43,8 @@ class Compacting(Model):
 class ContextRequest(Batch):
     """What is left out follows the app's policy."""
 
+    ASKS_MODEL = True
+
     messages: list[dict[str, Any]] = Field(
         default=[], max_length=limits.BATCH_MESSAGES, description="Stored first, as by a write."
     )

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BaseModel, Field, ValidationError, ValidationInfo, field_validator
 from pydantic_core import to_json
@@ -17,16 +17,20 @@ After = Id | Annotated[int, Field(strict=True, ge=0, le=0)]
 
 
 class Batch(Model):
+    ASKS_MODEL: ClassVar[bool] = False
+    """Whether a model call follows the write."""
+
     messages: list[dict[str, Any]] = Field(
         max_length=limits.BATCH_MESSAGES,
         description="The provider's own objects. Each may also have `id`, `name`, `created_at` "
         "and `metadata`.",
     )
     format: Format = "anthropic"
-    history: bool = Field(
+    history: bool | Literal["append"] = Field(
         default=False,
         description="`messages` is the whole conversation so far. Only what is new is stored, and "
-        "where it departs from the session, a branch begins.",
+        "where it departs from the session, a branch begins. With `append`, what is new "
+        "always goes at the end.",
     )
     after: After | None = Field(
         default=None,

@@ -5,9 +5,10 @@ from itertools import islice
 from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
-from sqlalchemy import bindparam, func, select
+from sqlalchemy import bindparam
 
 from memsvc import limits
+from memsvc.conversations.history.merging import LAST_WHOLE_ERASURE
 from memsvc.erasure.tombstones import find_tombstones
 from memsvc.export.base import Line, RunningImport
 from memsvc.facts.extract.rules import FactKind
@@ -18,7 +19,6 @@ from memsvc.schema import Id, Model, Moment
 from memsvc.store.messages import open_session
 from memsvc.store.scope import AnyRow, Scope, owned, select_live, select_stored
 from memsvc.store.tables.conversations import messages, sessions
-from memsvc.store.tables.erasures import erasures
 from memsvc.store.tables.facts import facts
 
 _BATCH_LINES = 50
@@ -47,10 +47,6 @@ _STORED = select_stored(
 ).outerjoin(sessions, owned(sessions) & (sessions.c.id == facts.c.session_id))
 _UNDER_KEY = _STORED.where(facts.c.key == bindparam("key"))
 _FROM_MESSAGE = _STORED.where(facts.c.message_id == bindparam("message"))
-_LAST_ERASURE = select(func.max(erasures.c.deleted_at)).where(
-    erasures.c.subject == bindparam("subject"),
-    erasures.c.kind.in_(["user", "session", "retention"]),
-)
 
 
 class SourceRef(Model):
@@ -157,7 +153,7 @@ class _Restorer:
             return "erased earlier"
         # Erasing a user or a session leaves no tombstone for each of its pinned facts.
         if not line.source and marks.is_session_erased(scope.connection, line.session or ""):
-            erased_at = scope.run(_LAST_ERASURE, subject=marks.subject).scalar()
+            erased_at = scope.run(LAST_WHOLE_ERASURE, subject=marks.subject).scalar()
             if erased_at and line.created_at < erased_at:
                 return "erased earlier"
         if any(row.origin == "removed" and not row.message_id for row in stored):

@@ -5,13 +5,13 @@ Each class observes every message, and then either settles the question or refus
 
 from collections.abc import Sequence
 from datetime import date, datetime
-from typing import get_args
 
 from memsvc.errors import InvalidInput
 from memsvc.importing.sources.drafts import MessageDraft
 from memsvc.importing.sources.vocabulary import bare, role_of
 from memsvc.llm.messages import Json
-from memsvc.text.timestamps import DateOrder, find_readings, read_timestamp
+from memsvc.text.dates import DATE_ORDERS, DateOrder
+from memsvc.text.timestamps import Readings
 
 EVERYONE = "*"
 
@@ -21,30 +21,32 @@ class Dates:
 
     def __init__(self, order: DateOrder | None) -> None:
         self._given = order
-        self._orders: list[DateOrder] = [order] if order else list(get_args(DateOrder))
-        self._seen: dict[str, tuple[str, dict[DateOrder, date]]] = {}
+        self._orders = [order] if order else list(DATE_ORDERS)
+        self._doubtful: dict[tuple[date, ...], MessageDraft] = {}
 
-    def observe(self, value: object, where: str) -> None:
-        if self._given or not isinstance(value, str) or not (found := find_readings(value)):
+    def observe(self, draft: MessageDraft) -> None:
+        if self._given or not draft.readings:
             return
-        text, readings = found
-        self._seen.setdefault(text, (where, readings))
-        self._orders = [order for order in self._orders if order in readings]
+        self._orders = [order for order in self._orders if order in draft.readings]
         if not self._orders:
             raise InvalidInput(
-                where,
-                f"the date {text} is in another order than those before it. "
+                draft.where,
+                f"the date {draft.date} is in another order than those before it. "
                 "Correct it, or choose with --date-order dmy, mdy or ymd.",
             )
+        days = tuple(moment.date() for moment in draft.readings.values())
+        if len(set(days)) > 1:
+            self._doubtful.setdefault(days, draft)
 
     def settle(self) -> None:
-        for text, (where, readings) in self._seen.items():
-            if len({readings[order] for order in self._orders}) > 1:
-                choices = (f"{readings[order]} (--date-order {order})" for order in self._orders)
-                raise InvalidInput(where, f"the date {text} is ambiguous: {' or '.join(choices)}?")
+        for draft in self._doubtful.values():
+            days = {order: draft.readings[order].date() for order in self._orders}
+            if len(set(days.values())) > 1:
+                choices = " or ".join(f"{day} (--date-order {o})" for o, day in days.items())
+                raise InvalidInput(draft.where, f"the date {draft.date} is ambiguous: {choices}?")
 
-    def read(self, value: str | float) -> datetime | None:
-        return read_timestamp(value, self._orders[0])
+    def choose(self, readings: Readings) -> datetime | None:
+        return readings.get(self._orders[0])
 
 
 class Speakers:
@@ -73,8 +75,10 @@ class Speakers:
     def role(self, speaker: str) -> str | None:
         return "assistant" if bare(speaker) in self._assistants else role_of(speaker)
 
-    def attribute(self, speaker: str, body: Json) -> Json | None:
+    def attribute(self, speaker: str | None, body: Json) -> Json | None:
         """`body` with its role. None for a speaker who may be on either side."""
+        if speaker is None:
+            return body
         if role := self.role(speaker):
             return {"role": role} | ({} if role_of(speaker) else {"name": speaker}) | body
         if speaker and (self._assistants or "user" not in self._roles):

@@ -8,14 +8,24 @@ import json
 import re
 from collections import Counter
 from collections.abc import Sequence
-from datetime import UTC, datetime
-from typing import Any
+from datetime import UTC
+from typing import Any, NamedTuple
 
 from memsvc import limits
+from memsvc.importing.sources.drafts import MessageDraft
 from memsvc.llm.messages import Json
 
 MADE_ID_PREFIX = "imp-"
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f]")
+_ENCODER = json.JSONEncoder(sort_keys=True)
+
+
+class Prefix(NamedTuple):
+    """A conversation up to one of its messages."""
+
+    session: str
+    """A name that stands for all of that."""
+    last_id: str
 
 
 def usable_id(label: str) -> str:
@@ -26,41 +36,39 @@ def usable_id(label: str) -> str:
     return f"{similar[:200]}-{_hash(label)[:8]}"
 
 
-class MessageIds:
-    """Hands out the ids of one conversation, in its order."""
-
-    def __init__(self, *, from_start: bool) -> None:
-        self._from_start = from_start
-        self._given: dict[str, tuple[Json, datetime | None]] = {}
-        self._repeats: Counter[str] = Counter()
-        self._previous = ""
-
-    def next(self, given: str | None, body: Json, written: datetime | None) -> str:
+def message_ids(drafts: Sequence[MessageDraft], *, from_start: bool) -> list[str]:
+    """With `from_start`, an undated message's id also follows from the messages before it."""
+    ids: list[str] = []
+    first_with_id: dict[str, MessageDraft] = {}
+    repeats: Counter[str] = Counter()
+    for draft in drafts:
+        body, written = draft.body, draft.written
         # A column of ids that repeat names something other than messages.
-        if given and self._given.setdefault(given, (body, written)) == (body, written):
-            self._previous = usable_id(given)
-            return self._previous
+        if draft.id:
+            first = first_with_id.setdefault(draft.id, draft)
+            if (first.body, first.written) == (body, written):
+                ids.append(usable_id(draft.id))
+                continue
         content = _stable_part({key: body[key] for key in body.keys() - {"metadata"}})
         if written:
             # To the minute, since a spreadsheet drops the seconds when it saves.
             moment = written.astimezone(UTC) if written.tzinfo else written
             digest = _hash(content, f"{moment:%Y%m%d%H%M}")
         else:
-            digest = _hash(content, self._previous if self._from_start else "")
-        self._repeats[digest] += 1
-        self._previous = MADE_ID_PREFIX + _hash(digest, self._repeats[digest])
-        return self._previous
+            digest = _hash(content, ids[-1] if ids and from_start else "")
+        repeats[digest] += 1
+        ids.append(MADE_ID_PREFIX + _hash(digest, repeats[digest]))
+    return ids
 
 
-def prefix_names(bodies: Sequence[Json], ids: Sequence[str], copy: int) -> list[str]:
-    """For each message, a session name that stands for the conversation up to it."""
-    names, digest = [], _hash(copy)
+def name_prefixes(bodies: Sequence[Json], ids: Sequence[str], copy: int) -> list[Prefix]:
+    prefixes, digest = [], _hash(copy)
     for body, public_id in zip(bodies, ids, strict=True):
         # The file's own ids may be no more than 1, 2, 3.
         content = None if public_id.startswith(MADE_ID_PREFIX) else _stable_part(body)
         digest = _hash(digest, public_id, content)
-        names.append(f"chat-{digest}")
-    return names
+        prefixes.append(Prefix(f"chat-{digest}", public_id))
+    return prefixes
 
 
 def _stable_part(value: Any) -> Any:
@@ -72,4 +80,4 @@ def _stable_part(value: Any) -> Any:
 
 
 def _hash(*parts: Any) -> str:
-    return hashlib.blake2b(json.dumps(parts, sort_keys=True).encode(), digest_size=8).hexdigest()
+    return hashlib.blake2b(_ENCODER.encode(parts).encode(), digest_size=8).hexdigest()

@@ -1,20 +1,25 @@
 """Turns a file of any supported kind into conversations, without touching the store."""
 
 import pickle
+import re
 import tempfile
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, tzinfo
+from datetime import UTC, tzinfo
 from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO
+
+from pydantic_core import to_json
 
 from memsvc import limits
+from memsvc.conversations.batches import Incoming, read_incoming
 from memsvc.errors import InvalidInput
 from memsvc.importing.ambiguities import Dates, Owners, Speakers
-from memsvc.importing.ids import MessageIds, prefix_names, usable_id
+from memsvc.importing.ids import Prefix, message_ids, name_prefixes, usable_id
 from memsvc.importing.report import ImportReport
 from memsvc.importing.sources.drafts import ExportLine, Item, MessageDraft, Skipped, Thread
 from memsvc.importing.sources.files import Progress, read_files
@@ -22,7 +27,10 @@ from memsvc.importing.sources.json_records import guess_format
 from memsvc.llm.formats import Format
 from memsvc.llm.messages import Json
 from memsvc.strict_json import check_json
-from memsvc.text.timestamps import DateOrder
+from memsvc.text.dates import DateOrder
+from memsvc.text.timestamps import read_timestamp
+
+_LIST_INDEX = re.compile(r"\.\d+")
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,31 +45,26 @@ class ReadOptions:
     """Who the messages are for. With none, a file of many users is read whole."""
 
 
-@dataclass(slots=True)
-class FileMessage:
+@dataclass(frozen=True, slots=True)
+class FileMessage(Incoming):
+    """A valid message. Its envelope has its id and date, and its body is as the file has it."""
+
     where: str
-    id: str
-    created_at: datetime | None
-    format: Format
-    body: Json
-    """The provider's object. It has not been validated."""
     usage: Json | None
+    size_bytes: int
 
 
 @dataclass(slots=True)
 class FileConversation:
     session: str
     messages: list[FileMessage]
-    prefix_names: list[str]
-    """Where the file names no session: for each message, a name for the chat up to there."""
     thread: Thread
+    prefixes: list[Prefix]
+    """Only where the file names no session."""
 
-
-class _Dated(NamedTuple):
-    draft: MessageDraft
-    written: datetime | None
-    """The draft's own date, with a zone only if the file gives one."""
-    created_at: datetime | None
+    @property
+    def possible_sessions(self) -> list[str]:
+        return [prefix.session for prefix in self.prefixes] or [self.session]
 
 
 class Reading:
@@ -76,7 +79,6 @@ class Reading:
         self.report = ImportReport()
         self.export_lines: list[ExportLine] = []
         self.total = 0
-        self.done = 0
         self._items = items
         self._zone = options.timezone or UTC
         self._dates = Dates(options.date_order)
@@ -87,12 +89,11 @@ class Reading:
     def __iter__(self) -> Iterator[FileConversation]:
         with tempfile.SpooledTemporaryFile(limits.BODY_BYTES) as spool:
             for thread, offsets in self._spool_all(spool).items():
-                turns = self._resolve([_load(spool, offset) for offset in offsets])
+                drafts = self._resolve([_load(spool, offset) for offset in offsets])
                 if thread.kind == "table":
-                    turns = _in_time_order(turns)
-                for session, part in _split(thread, turns):
+                    drafts = _in_time_order(drafts)
+                for session, part in _split(thread, drafts):
                     yield self._conversation(thread, session, part)
-                self.done += len(offsets)
 
     def _spool_all(self, spool: IO[bytes]) -> Mapping[Thread, Sequence[int]]:
         offsets: dict[Thread, array[int]] = defaultdict(lambda: array("q"))
@@ -113,68 +114,57 @@ class Reading:
         return offsets
 
     def _observe(self, draft: MessageDraft) -> None:
-        self._dates.observe(draft.date, draft.where)
+        draft.readings = read_timestamp(draft.date) if draft.date else {}
+        self._dates.observe(draft)
         if draft.speaker is not None:
             self._speakers.observe(draft.speaker, draft.where)
         if draft.owner and self._speakers.role(draft.speaker or "") in ("user", None):
             self._owners.observe(draft.owner, draft.where)
 
-    def _resolve(self, drafts: list[MessageDraft]) -> list[_Dated]:
+    def _resolve(self, drafts: list[MessageDraft]) -> list[MessageDraft]:
         """Gives each its role and its date. One without a date takes its neighbour's."""
-        kept: list[tuple[MessageDraft, datetime | None]] = []
+        kept, skip = [], self.report.skip
         for draft, admitted in zip(drafts, self._owners.admit(drafts), strict=True):
-            written = self._dates.read(draft.date) if draft.date else None
-            body: Json | None = draft.body
-            if draft.speaker is not None:
-                body = self._speakers.attribute(draft.speaker, draft.body)
+            draft.written = self._dates.choose(draft.readings)
+            body = self._speakers.attribute(draft.speaker, draft.body)
             if not admitted:
-                self.report.skip(draft.where, "another user's message")
+                skip(draft.where, "another user's message")
             elif body is None:
                 reason = "unknown speaker: name the assistant's side with --assistant"
-                self.report.skip(f"{draft.where} ({draft.speaker!r:.40})", reason, lost=True)
-            elif draft.date and not written:
-                self.report.skip(
-                    f"{draft.where} ({draft.date!r:.40})", "unreadable date", lost=True
-                )
+                skip(f"{draft.where} ({draft.speaker!r:.40})", reason, lost=True)
+            elif draft.date and not draft.written:
+                skip(f"{draft.where} ({draft.date!r:.40})", "unreadable date", lost=True)
             else:
                 draft.body = body
-                kept.append((draft, written))
-                self.report.dates_without_zone += bool(written and not written.tzinfo)
-        turns = []
-        latest = next((written for _, written in kept if written), None)
-        for draft, written in kept:
-            latest = written or latest
-            created_at = latest and latest.replace(tzinfo=latest.tzinfo or self._zone)
-            turns.append(_Dated(draft, written, created_at))
-        return turns
+                kept.append(draft)
+                self.report.dates_without_zone += bool(draft.written and not draft.written.tzinfo)
+        latest = next((draft.written for draft in kept if draft.written), None)
+        for draft in kept:
+            latest = draft.written or latest
+            draft.created_at = latest and latest.replace(tzinfo=latest.tzinfo or self._zone)
+        return kept
 
     def _conversation(
-        self, thread: Thread, session: str | None, turns: list[_Dated]
+        self, thread: Thread, session: str | None, drafts: list[MessageDraft]
     ) -> FileConversation:
-        ids = MessageIds(from_start=thread.kind == "record" or session is None)
-        bodies = [turn.draft.body for turn in turns]
-        guess = guess_format(bodies)
-        messages = [
-            FileMessage(
-                draft.where,
-                ids.next(draft.id, draft.body, written),
-                created_at,
-                draft.format or guess,
-                draft.body,
-                draft.usage,
-            )
-            for draft, written, created_at in turns
-        ]
+        ids = message_ids(drafts, from_start=thread.kind == "record" or session is None)
+        bodies = [draft.body for draft in drafts]
+        guess, messages = guess_format(bodies), []
+        for draft, id in zip(drafts, ids, strict=True):
+            try:
+                messages.append(_check(draft, id, draft.format or guess))
+            except InvalidInput as error:
+                self.report.skip(draft.where, _LIST_INDEX.sub("", str(error)), lost=True)
+        self.report.understood |= bool(messages)
         if session is not None:
-            return FileConversation(usable_id(session), messages, [], thread)
-        public_ids = [message.id for message in messages]
-        names = prefix_names(bodies, public_ids, copy=0)
+            return FileConversation(usable_id(session), messages, thread, [])
+        prefixes = name_prefixes(bodies, ids, copy=0)
         # Two chats in one file that went exactly alike are still two conversations.
-        copy = self._copies[names[-1]]
-        self._copies[names[-1]] += 1
+        copy = self._copies[prefixes[-1].session]
+        self._copies[prefixes[-1].session] += 1
         if copy:
-            names = prefix_names(bodies, public_ids, copy)
-        return FileConversation(names[-1], messages, names, thread)
+            prefixes = name_prefixes(bodies, ids, copy)
+        return FileConversation(prefixes[-1].session, messages, thread, prefixes)
 
 
 def read_conversations(
@@ -202,23 +192,34 @@ def _flaw(draft: MessageDraft) -> str | None:
     return None
 
 
-def _in_time_order(turns: list[_Dated]) -> list[_Dated]:
+def _check(draft: MessageDraft, id: str, format: Format) -> FileMessage:
+    size = len(to_json(draft.body))
+    if size > limits.BODY_BYTES:
+        raise InvalidInput("", f"larger than {limits.BODY_BYTES} bytes")
+    if draft.usage and len(to_json(draft.usage)) > limits.METADATA_BYTES:
+        raise InvalidInput("usage", f"larger than {limits.METADATA_BYTES} bytes")
+    read = read_incoming(format, draft.body | {"id": id, "created_at": draft.created_at})
+    return FileMessage(
+        format, draft.body, read.envelope, read.message, draft.where, draft.usage, size
+    )
+
+
+def _in_time_order(drafts: list[MessageDraft]) -> list[MessageDraft]:
     """Spreadsheets get sorted, often newest first. Rows of the same minute are turned round too."""
-    dated = [(turn.created_at, turn) for turn in turns if turn.created_at]
-    if not dated:
-        return turns
-    times = [time for time, _ in dated]
-    if times[0] > times[-1] and times == sorted(times, reverse=True):
+    times = [draft.created_at for draft in drafts if draft.created_at]
+    if times and times[0] > times[-1] and times == sorted(times, reverse=True):
         # A question and its answer share a row, and stay in order.
-        rows = [list(row) for _, row in groupby(turns, lambda turn: turn.draft.where)]
-        return [turn for row in reversed(rows) for turn in row]
-    return [turn for _, turn in sorted(dated, key=lambda pair: pair[0])]
+        rows = [list(row) for _, row in groupby(drafts, attrgetter("where"))]
+        return [draft for row in reversed(rows) for draft in row]
+    return sorted(drafts, key=attrgetter("created_at")) if times else drafts
 
 
-def _split(thread: Thread, turns: list[_Dated]) -> Iterator[tuple[str | None, list[_Dated]]]:
+def _split(
+    thread: Thread, drafts: list[MessageDraft]
+) -> Iterator[tuple[str | None, list[MessageDraft]]]:
     """A dated table with no sessions has one a day, which a later export of it shares."""
     if thread.kind == "table" and thread.session is None:
-        for day, part in groupby(turns, lambda turn: turn.created_at and turn.created_at.date()):
+        for day, part in groupby(drafts, lambda each: each.created_at and each.created_at.date()):
             yield day and day.isoformat(), list(part)
-    elif turns:
-        yield thread.session, turns
+    elif drafts:
+        yield thread.session, drafts

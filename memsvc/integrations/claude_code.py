@@ -21,8 +21,6 @@ from memsvc.text.credentials import mask_credentials
 
 Json = dict[str, Any]
 
-ID_PREFIX = "hook-"
-
 # Claude Code shows the model only a preview of anything longer.
 _MOST_CHARACTERS = 10_000
 _TRANSCRIPT_TAIL_BYTES = 1_000_000
@@ -33,11 +31,15 @@ _OWN_TAGS = re.compile(
     r"|</?command-args>|^\[Request interrupted by user.*",
     re.DOTALL,
 )
+# A transcript has this where the person typed a slash command.
+_COMMAND = re.compile(r"<command-name>([^<]*)</command-name>")
 
 
 def typed_text(prompt: str) -> str:
     """The part of a prompt that the person wrote."""
-    return _OWN_TAGS.sub("", prompt).strip()
+    command = _COMMAND.search(prompt)
+    words = _OWN_TAGS.sub("", prompt).strip()
+    return f"{command[1]} {words}" if command and words else words
 
 
 def main(arguments: Sequence[str]) -> int:
@@ -104,7 +106,7 @@ def _recall(options: argparse.Namespace, event: Json, prompt: str) -> None:
 def _store(user: str, event: Json, role: str, text: str) -> None:
     # With the prompt's id, a hook that is configured twice still stores a turn once.
     turn = event.get("prompt_id") or os.urandom(16).hex()
-    id = ID_PREFIX + hashlib.sha256(f"{turn} {role} {text}".encode()).hexdigest()[:32]
+    id = "hook-" + hashlib.sha256(f"{turn} {role} {text}".encode()).hexdigest()[:32]
     message = {"id": id, "role": role, "content": text, "metadata": _metadata(event)}
     _post([user, "sessions", event["session_id"], "messages"], {"messages": [message]})
 

@@ -22,10 +22,10 @@ from langgraph.runtime import Runtime
 
 from memsvc.client import Client, ContextOptions
 from memsvc.client.replies import Json
-from memsvc.integrations.conversation import (
+from memsvc.integrations.agent_memory import (
     CACHE_POINT,
     HASH_KEY,
-    Conversation,
+    AgentMemory,
     Prompt,
     openai_usage,
     text_of,
@@ -66,7 +66,7 @@ class MemoryMiddleware(AgentMiddleware[AgentState[Any], Any, Any]):
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ModelResponse[Any]:
-        call = _ModelCall(self._conversation(request.runtime), request)
+        call = _ModelCall(self._memory(request.runtime), request)
         return call.record(handler(call.request))
 
     async def awrap_model_call(
@@ -74,22 +74,22 @@ class MemoryMiddleware(AgentMiddleware[AgentState[Any], Any, Any]):
         request: ModelRequest[Any],
         handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
     ) -> ModelResponse[Any]:
-        call = await asyncio.to_thread(_ModelCall, self._conversation(request.runtime), request)
+        call = await asyncio.to_thread(_ModelCall, self._memory(request.runtime), request)
         return await asyncio.to_thread(call.record, await handler(call.request))
 
     def after_agent(self, state: AgentState[Any], runtime: Runtime[Any]) -> None:
-        self._conversation(runtime).finish(state["messages"])
+        self._memory(runtime).finish(state["messages"])
 
     async def aafter_agent(self, state: AgentState[Any], runtime: Runtime[Any]) -> None:
         await asyncio.to_thread(self.after_agent, state, runtime)
 
-    def _conversation(self, runtime: Runtime[Any]) -> Conversation[BaseMessage]:
+    def _memory(self, runtime: Runtime[Any]) -> AgentMemory[BaseMessage]:
         user, session = (name(runtime) if callable(name) else name for name in self._names)
-        return Conversation(self._client, user, session, self._options, _Converter())
+        return AgentMemory(self._client, user, session, self._options, _to_openai, _prompt_hash_of)
 
 
 class _ModelCall:
-    def __init__(self, conversation: Conversation[BaseMessage], request: ModelRequest[Any]) -> None:
+    def __init__(self, memory: AgentMemory[BaseMessage], request: ModelRequest[Any]) -> None:
         systems = [
             each
             for each in (request.system_message, *request.messages)
@@ -97,14 +97,14 @@ class _ModelCall:
         ]
         tools = [t if isinstance(t, dict) else convert_to_openai_tool(t) for t in request.tools]
         system = "\n\n".join(each.text for each in systems)
-        self._conversation = conversation
+        self._memory = memory
         # Other models refuse Anthropic's cache markers.
         is_claude = str(getattr(request.model, "_llm_type", "")).startswith("anthropic")
-        cache = is_claude and conversation.options.get("cache_ttl") != "off"
-        self._prompt = prompt = conversation.prepare(request.messages, system, tools, cache=cache)
+        cache = is_claude and memory.options.get("cache_ttl") != "off"
+        self._prompt = prompt = memory.prepare(request.messages, system, tools, cache=cache)
         if prompt.facts:
             systems.append(SystemMessage(prompt.facts))
-        markers = _Markers(request, conversation.options.get("cache_ttl"), enabled=cache)
+        markers = _Markers(request, memory.options.get("cache_ttl"), enabled=cache)
         messages = _to_messages(prompt, request.messages, markers)
         settings = request.model_settings
         self.request = request.override(
@@ -120,9 +120,7 @@ class _ModelCall:
             reply.id = reply.id or str(uuid.uuid4())
             used = reply.usage_metadata
             usage = openai_usage(used["input_tokens"], used["output_tokens"]) if used else None
-            reply.response_metadata[HASH_KEY] = self._conversation.add_reply(
-                self._prompt, reply, usage
-            )
+            reply.response_metadata[HASH_KEY] = self._memory.add_reply(self._prompt, reply, usage)
         return response
 
 
@@ -151,20 +149,17 @@ class _Markers:
         return SystemMessage([*rest, self.mark(last)])
 
 
-class _Converter:
-    def is_reply(self, message: BaseMessage) -> bool:
-        return isinstance(message, AIMessage)
+def _prompt_hash_of(message: BaseMessage) -> str | None:
+    return message.response_metadata.get(HASH_KEY)
 
-    def prompt_hash_of(self, message: BaseMessage) -> str | None:
-        return message.response_metadata.get(HASH_KEY)
 
-    def to_openai(self, message: BaseMessage) -> list[Json]:
-        if isinstance(message, SystemMessage):
-            return []
-        body = convert_to_openai_messages(message.model_copy(update={"content": message.text}))
-        if isinstance(message, HumanMessage) and isinstance(message.content, list):
-            body["content"] = [_to_part(block) for block in message.content]
-        return [with_id(body, message.id)]
+def _to_openai(message: BaseMessage) -> list[Json]:
+    if isinstance(message, SystemMessage):
+        return []
+    body = convert_to_openai_messages(message.model_copy(update={"content": message.text}))
+    if isinstance(message, HumanMessage) and isinstance(message.content, list):
+        body["content"] = [_to_part(block) for block in message.content]
+    return [with_id(body, message.id)]
 
 
 def _to_part(block: str | Json) -> Json:

@@ -20,8 +20,8 @@ from pydantic_ai.tools import ToolDefinition
 
 from memsvc.client import Client, ContextOptions
 from memsvc.client.replies import Json
-from memsvc.integrations.conversation import HASH_KEY, Conversation, Prompt, openai_usage
-from memsvc.integrations.pydantic_ai_messages import Converter, to_messages
+from memsvc.integrations.agent_memory import HASH_KEY, AgentMemory, Prompt, openai_usage
+from memsvc.integrations.pydantic_ai_messages import prompt_hash_of, to_messages, to_openai
 
 Name = str | Callable[[RunContext[Any]], str]
 
@@ -60,7 +60,7 @@ class MemoryCapability(AbstractCapability[Any]):
         tools = [_to_tool(each) for each in (*parameters.function_tools, *parameters.output_tools)]
         model, ttl = request_context.model, self._options.get("cache_ttl")
         cache = "claude" in model.model_name.lower() and ttl != "off"
-        prepare = self._conversation(ctx).prepare
+        prepare = self._memory(ctx).prepare
         self._prompt = prompt = await asyncio.to_thread(
             prepare, history, system, tools, cache=cache
         )
@@ -92,7 +92,7 @@ class MemoryCapability(AbstractCapability[Any]):
         response = await handler(request_context)
         if self._prompt:
             usage = openai_usage(response.usage.input_tokens, response.usage.output_tokens)
-            add_reply = self._conversation(ctx).add_reply
+            add_reply = self._memory(ctx).add_reply
             prompt_hash = await asyncio.to_thread(add_reply, self._prompt, response, usage)
             response.metadata = (response.metadata or {}) | {HASH_KEY: prompt_hash}
         return response
@@ -100,12 +100,12 @@ class MemoryCapability(AbstractCapability[Any]):
     async def after_run(
         self, ctx: RunContext[Any], *, result: AgentRunResult[Any]
     ) -> AgentRunResult[Any]:
-        await asyncio.to_thread(self._conversation(ctx).finish, result.all_messages())
+        await asyncio.to_thread(self._memory(ctx).finish, result.all_messages())
         return result
 
-    def _conversation(self, ctx: RunContext[Any]) -> Conversation[ModelMessage]:
+    def _memory(self, ctx: RunContext[Any]) -> AgentMemory[ModelMessage]:
         user, session = (name(ctx) if callable(name) else name for name in self._names)
-        return Conversation(self._client, user, session, self._options, Converter())
+        return AgentMemory(self._client, user, session, self._options, to_openai, prompt_hash_of)
 
 
 def _to_tool(tool: ToolDefinition) -> Json:

@@ -24,24 +24,21 @@ from pydantic_ai.messages import (
 )
 
 from memsvc.client.replies import Json
-from memsvc.integrations.conversation import CACHE_POINT, HASH_KEY, Prompt, text_of, with_id
+from memsvc.integrations.agent_memory import CACHE_POINT, HASH_KEY, Prompt, text_of, with_id
 
 _CONTENT: TypeAdapter[UserContent] = TypeAdapter(UserContent)
 _STORED = (UserPromptPart, ToolReturnPart, RetryPromptPart, RetryFeedbackPart)
 
 
-class Converter:
-    def is_reply(self, message: ModelMessage) -> bool:
-        return isinstance(message, ModelResponse)
+def prompt_hash_of(message: ModelMessage) -> str | None:
+    return (message.metadata or {}).get(HASH_KEY)
 
-    def prompt_hash_of(self, message: ModelMessage) -> str | None:
-        return (message.metadata or {}).get(HASH_KEY)
 
-    def to_openai(self, message: ModelMessage) -> list[Json]:
-        if isinstance(message, ModelResponse):
-            return [with_id(_from_response(message), message.timestamp)]
-        parts = [part for part in message.parts if isinstance(part, _STORED)]
-        return [with_id(_from_part(part), part.timestamp) for part in parts]
+def to_openai(message: ModelMessage) -> list[Json]:
+    if isinstance(message, ModelResponse):
+        return [with_id(_from_response(message), message.timestamp)]
+    parts = [part for part in message.parts if isinstance(part, _STORED)]
+    return [with_id(_from_part(part), part.timestamp) for part in parts]
 
 
 def _from_response(response: ModelResponse) -> Json:

@@ -2,19 +2,24 @@
 
 A pattern spots parts of dates: "March 3", "last year", 金曜. Neighbouring parts that do not clash
 are merged in any order, so "Tuesday last week" and 先週の火曜 need no rules of their own.
+`find_dates` reads prose with it, and `find_day` the timestamp of a log.
 """
 
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
-from typing import NamedTuple
+from datetime import date, datetime, timedelta
+from itertools import takewhile
+from typing import Literal, NamedTuple, get_args
 
 import regex
 from dateutil.relativedelta import relativedelta
 
-YEARS_BEFORE_ERA = {"令和": 2018, "平成": 1988, "昭和": 1925}
+DateOrder = Literal["ymd", "dmy", "mdy"]
+DATE_ORDERS: tuple[DateOrder, ...] = get_args(DateOrder)
+
+_YEARS_BEFORE_ERA = {"令和": 2018, "r": 2018, "平成": 1988, "h": 1988, "昭和": 1925}
 
 
 def _numbered(*spellings: str, first: int = 0) -> dict[str, int]:
@@ -69,10 +74,15 @@ _TO = r"(?: ?[-~〜] ?| (?:to|through|until) (?:the )?)"
 _DAYS = rf"(?P<day>{_DAY}){_ORDINAL}?(?:{_TO}(?P<last_day>{_DAY}){_ORDINAL}?)?"
 _ENGLISH_UNIT = "(?P<unit>day|weekend|week|month|year)s?"
 _ENGLISH_COUNT = r"(?:a )?(?P<count>\d{1,3}|\L<counts>)(?: of)?"
+_ERA = r"(?<![a-z])(?P<era>\L<eras>) ?"
+# Which of these numbers is the day is left to `_read_numbers`.
+_THREE_NUMBERS = (
+    rf"(?<!\d:)(?:{_ERA})?(?P<number>\d{{1,4}}|元) ?(?P<by>[-/.]) ?(?P<number>\d\d?)"
+    r" ?(?P=by) ?(?P<number>\d{1,4})(?!:\d)"
+)
 # A part marked `weak` is as often something else: "May" is a verb, and 2000 is an amount.
 _SPACED_PARTS = (
-    rf"{_YEAR}[-/.]{_MONTH}[-/.](?P<day>{_DAY})(?:/(?P<last_day>{_DAY})|t[\d:]{{5,8}}z?)?",
-    rf"{_MONTH}(?P<by>[-/])(?P<day>{_DAY})(?P=by){_YEAR}|(?P<day>{_DAY})[-/.]{_MONTH}[-/.]{_YEAR}",
+    rf"{_THREE_NUMBERS}(?:/(?P<last_day>{_DAY})|t[\d:]{{5,8}}z?)?",
     rf"(?<!/){_MONTH}/(?P<day>{_DAY})(?:-(?P<last_day>{_DAY}))?(?!/)(?P<weak>)",
     rf"{_DAYS} (?:of )?{_MONTH_NAME}",
     rf"{_MONTH_NAME}\.? (?:the )?{_DAYS}(?![:/]\d| \L<months>\b)",
@@ -84,7 +94,8 @@ _SPACED_PARTS = (
 )
 _UNSPACED_PARTS = (
     rf"(?P<count>\d{{1,3}}|{_KANJI})[ヶかカケヵ个]?(?P<unit>\L<units>)(?:(?P<ago>前)|[後后])",
-    rf"(?:{_YEAR}|(?P<era>\L<eras>) ?(?P<year>\d\d?|元|{_KANJI})) ?[年년]",
+    rf"(?:{_YEAR}|{_ERA}(?P<year>\d\d?|元|{_KANJI})) ?[年년]",
+    r"(?P<year>\d\d) ?年(?= ?\d\d? ?月 ?\d)",
     rf"(?:{_MONTH}|(?P<month>{_KANJI})) ?[月월](?!曜)末?",
     rf"(?P<day>{_DAY}|{_KANJI})(?:[-~〜](?P<last_day>{_DAY}))? ?[日일](?![間目中曜])"
     r"(?:\([月火水木金土日]\))?(?P<weak>)",
@@ -102,7 +113,7 @@ _PART = regex.compile(
     counts=_COUNTS,
     directions=_DIRECTIONS,
     units=_UNITS,
-    eras=YEARS_BEFORE_ERA,
+    eras=_YEARS_BEFORE_ERA,
     words=_RELATIVE_WORDS,
 )
 _JOINS_PARTS = regex.compile(r"の?|\.?,? (?:(?:of|in|on) )?(?:the )?")
@@ -213,10 +224,10 @@ class DatePhrase:
 
 def find_dates(text: str) -> list[DatePhrase]:
     """The dates and ranges in `text`, which is `plain` or folded, in order."""
-    text = text.lower() if text.isascii() else text.translate(_ASCII_LOWER)
+    text = _lower(text)
     found: list[DatePhrase] = []
     previous = None
-    for phrase in _merged_parts(text):
+    for phrase in _merged_parts(text, _PART.finditer(text)):
         if previous and _is_range(text, previous, phrase):
             phrase = replace(previous, end=phrase.end, until=phrase, weak=False)
             if found and found[-1].start == phrase.start:
@@ -228,9 +239,27 @@ def find_dates(text: str) -> list[DatePhrase]:
     return found
 
 
-def _merged_parts(text: str) -> Iterator[DatePhrase]:
+def find_day(timestamp: str) -> tuple[int, int, dict[DateOrder, date]] | None:
+    """Where it gives a year, month and day, and the day meant in each order that makes one."""
+    text = _lower(timestamp)
+    parts = list(_PART.finditer(text))
+    for phrase in _merged_parts(text, takewhile(lambda part: not part["number"], parts)):
+        if phrase.fields.keys() - {"weekday"} == {"year", "month", "day"}:
+            with suppress(ValueError):
+                day = date(*(phrase.fields[name] for name in ("year", "month", "day")))
+                return phrase.start, phrase.end, dict.fromkeys(DATE_ORDERS, day)
+    numeric = next((part for part in parts if part["number"]), None)
+    return (numeric.start(), numeric.end("number"), _read_numbers(numeric)) if numeric else None
+
+
+def _lower(text: str) -> str:
+    """Only ASCII letters change, so that every character keeps its position."""
+    return text.lower() if text.isascii() else text.translate(_ASCII_LOWER)
+
+
+def _merged_parts(text: str, parts: Iterable[regex.Match[str]]) -> Iterator[DatePhrase]:
     phrase = None
-    for part in map(_read_part, _PART.finditer(text)):
+    for part in filter(None, map(_read_part, parts)):
         if phrase and _JOINS_PARTS.fullmatch(text, phrase.end, part.start) and _fit(phrase, part):
             fields, unit = phrase.fields | part.fields, phrase.unit or part.unit
             phrase = DatePhrase(phrase.start, part.end, fields, unit)
@@ -242,7 +271,7 @@ def _merged_parts(text: str) -> Iterator[DatePhrase]:
         yield phrase
 
 
-def _read_part(match: regex.Match[str]) -> DatePhrase:
+def _read_part(match: regex.Match[str]) -> DatePhrase | None:
     words = {name: word for name, word in match.groupdict().items() if word}
     tables = {"month": _MONTHS, "weekday": _WEEKDAYS, "season": _SEASONS, "direction": _DIRECTIONS}
     fields = {
@@ -251,13 +280,38 @@ def _read_part(match: regex.Match[str]) -> DatePhrase:
         if name in (*tables, "year", "day", "last_day")
     }
     unit = _UNITS.get(match["unit"], match["unit"])
-    if "era" in words:
-        fields["year"] += YEARS_BEFORE_ERA[words["era"]]
+    if "number" in words:
+        days = _read_numbers(match)
+        day = days.get("dmy") if match["by"] == "." else days.get("mdy", days.get("dmy"))
+        # With a short year, 1.2.24 in prose is more often a version.
+        if day is None or str(day.year) not in match.captures("number"):
+            return None
+        fields |= {"year": day.year, "month": day.month, "day": day.day}
+    elif "era" in words:
+        fields["year"] += _YEARS_BEFORE_ERA[words["era"]]
+    elif len(words.get("year", "")) == 2:
+        fields["year"] += 2000
     if "count" in words:
         fields["direction"] = _number(words["count"]) * (-1 if "ago" in words else 1)
     if "word" in words:
         unit, fields["direction"] = _RELATIVE_WORDS[words["word"]]
     return DatePhrase(*match.span(), fields, unit, weak=match["weak"] is not None)
+
+
+def _read_numbers(match: regex.Match[str]) -> dict[DateOrder, date]:
+    """The day that a date such as 3/4/25 means, in each order that makes one."""
+    numbers = match.captures("number")
+    if match["era"]:
+        numbers[0] = str(_YEARS_BEFORE_ERA[match["era"]] + _number(numbers[0]))
+    days = {}
+    for order in DATE_ORDERS:
+        # A whole year in first place leaves no doubt, whatever the order of other dates.
+        parts = dict(zip("ymd" if len(numbers[0]) == 4 else order, numbers, strict=True))
+        year = f"20{parts['y']}" if len(parts["y"]) == 2 else parts["y"]
+        with suppress(ValueError):
+            if 1900 <= int(year) < 2100:
+                days[order] = date(int(year), int(parts["m"]), int(parts["d"]))
+    return days
 
 
 def _fit(one: DatePhrase, other: DatePhrase) -> bool:

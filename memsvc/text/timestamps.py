@@ -1,28 +1,29 @@
-"""Reads a timestamp as logs and spreadsheets spell it. It never guesses the order of a date."""
+"""Reads a timestamp as logs and spreadsheets spell it. It never guesses the order of a date.
+
+`dates.py` finds the day, and dateutil reads what is left: the time and the zone.
+"""
 
 import re
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
-from typing import Literal, get_args
 
 from dateutil import parser
 
-from memsvc.text.dates import YEARS_BEFORE_ERA
+from memsvc.text.dates import DATE_ORDERS, DateOrder, find_day
 from memsvc.text.normalising import normalise
 
-DateOrder = Literal["ymd", "dmy", "mdy"]
+Readings = dict[DateOrder, datetime]
+"""The moment that a timestamp means, in each order of day, month and year that makes one."""
 
 _MAX_CHARACTERS = 100
 _NUMBER = re.compile(r"\d+(\.\d+)?")
-_NUMERIC_DATE = re.compile(r"(?<![\d:])(\d{1,4}) ?([-/.]) ?(\d{1,2}) ?\2 ?(\d{1,4})(?![\d:])")
+# Both parsers would take 9.30 for a fraction of an hour or a second.
 _DOTTED_TIME = re.compile(r"[ T]\d\d?(\.\d\d){1,2}\b")
-_ERAS = YEARS_BEFORE_ERA | {"R": YEARS_BEFORE_ERA["令和"], "H": YEARS_BEFORE_ERA["平成"]}
-_ERA_YEAR = re.compile(rf"^({'|'.join(_ERAS)}) ?(元|\d\d?)(?= ?[年./-])")
 _RESPELLINGS = [
     (re.compile(pattern), replacement)
     for pattern, replacement in (
         (r"[\u2010-\u2015\u2212]", "-"),
-        (r"(\d+) ?年 ?(\d+) ?月 ?(\d+) ?日", r"\1-\2-\3 "),
+        (r"(?<=\d)(?=[A-Za-z])", " "),
         (r"\([^()]*\)|[月火水木金土日]曜日?", " "),
         (r"(\d+)時 ?(\d+)分 ?(\d+)秒", r"\1:\2:\3"),
         (r"(\d+)時 ?(\d+)分?", r"\1:\2"),
@@ -36,67 +37,39 @@ _RESPELLINGS = [
 # Abbreviations with more than one meaning, such as CST and IST, are left out.
 _ZONE_HOURS = {"JST": 9, "KST": 9, "CET": 1, "CEST": 2, "EST": -5, "EDT": -4, "PST": -8, "PDT": -7}
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30)  # noqa: DTZ001
-# dateutil fills a missing field from a default, so two defaults show that one is missing.
-_DEFAULTS = (datetime(2000, 1, 1), datetime(2004, 3, 3))  # noqa: DTZ001
+_SOME_DAY, _OTHER_DAY = datetime(2000, 1, 1), datetime(2004, 3, 3)  # noqa: DTZ001
 
 
-def read_timestamp(value: str | float, order: DateOrder) -> datetime | None:
-    """Without a zone if `value` gives none. None if it is no timestamp.
-
-    `order` is for dates that do not start with a four-digit year.
-    """
+def read_timestamp(value: str | float) -> Readings:
+    """Empty if `value` is no timestamp. The moments have a zone only if it gives one."""
     with suppress(ValueError, OverflowError, OSError):
-        moment = _parse(_respell(str(value)), order)
-        return moment if 1900 <= moment.year < 3000 else None
-    return None
+        readings = _read(normalise("NFKC", str(value)[:_MAX_CHARACTERS]))
+        return {order: moment for order, moment in readings.items() if 1900 <= moment.year < 3000}
+    return {}
 
 
-def find_readings(value: str) -> tuple[str, dict[DateOrder, date]] | None:
-    """A date such as 3/4/25, and its day in each order that gives one. None if order is moot."""
-    found = _NUMERIC_DATE.search(_respell(value))
-    if not found or len(found[1]) == 4:
-        return None
-    readings = {order: day for order in get_args(DateOrder) if (day := _day(found, order))}
-    return (found[0], readings) if readings else None
-
-
-def _parse(text: str, order: DateOrder) -> datetime:
+def _read(text: str) -> Readings:
     if _NUMBER.fullmatch(text):
-        return _from_number(text)
-    if found := _NUMERIC_DATE.search(text):
-        day = _day(found, "ymd" if len(found[1]) == 4 else order)
-        if day is None:
-            raise ValueError(text)
-        text = f"{text[: found.start()]}{day}{text[found.end() :]}"
-    # Both parsers would take 9.30 for a fraction of an hour or a second.
-    text = _DOTTED_TIME.sub(lambda time: time[0].replace(".", ":"), text)
-    with suppress(ValueError):
-        return datetime.fromisoformat(text)
-    first, second = (parser.parse(text, default=day, tzinfos=_zone) for day in _DEFAULTS)
-    if first != second:
-        raise ValueError("the year, month or day is missing")
-    return first
-
-
-def _respell(text: str) -> str:
-    text = text[:_MAX_CHARACTERS]
-    if text.isascii() and not any(mark in text for mark in "(RHGU"):
-        return text
-    text = normalise("NFKC", text)
-    text = _ERA_YEAR.sub(lambda era: str(_ERAS[era[1]] + int(era[2].replace("元", "1"))), text)
+        return dict.fromkeys(DATE_ORDERS, _from_number(text))
+    if not _DOTTED_TIME.search(text):
+        with suppress(ValueError):
+            return dict.fromkeys(DATE_ORDERS, datetime.fromisoformat(text))
     for pattern, replacement in _RESPELLINGS:
         text = pattern.sub(replacement, text)
-    return " ".join(text.split())
+    if not (found := find_day(text)):
+        # dateutil fills a missing field from its default, so a second default shows that it did.
+        moment = _parse(text)
+        return dict.fromkeys(DATE_ORDERS, moment) if moment == _parse(text, _OTHER_DAY) else {}
+    start, end, days = found
+    moment = _parse(f"{text[:start]} {min(days.values(), default=date.min)} {text[end:]}")
+    return {order: datetime.combine(day, moment.timetz()) for order, day in days.items()}
 
 
-def _day(found: re.Match[str], order: DateOrder) -> date | None:
-    parts = dict(zip(order, (found[1], found[3], found[4]), strict=True))
-    if len(parts["y"]) not in (2, 4):
-        return None
-    year = int(parts["y"]) + (2000 if len(parts["y"]) == 2 else 0)
+def _parse(text: str, default: datetime = _SOME_DAY) -> datetime:
+    text = _DOTTED_TIME.sub(lambda time: time[0].replace(".", ":"), " ".join(text.split()))
     with suppress(ValueError):
-        return date(year, int(parts["m"]), int(parts["d"]))
-    return None
+        return datetime.fromisoformat(text)
+    return parser.parse(text, default=default, tzinfos=_zone)
 
 
 def _from_number(text: str) -> datetime:

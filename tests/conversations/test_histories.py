@@ -305,3 +305,40 @@ def test_messages_from_before_fingerprints_are_matched_too(session, memory):
     session.erase(2)
     assert len(session.send(numbered(5))) == 1
     assert session.listed() == ["line 0", "line 1", "line 3", "line 4"]
+
+
+def with_ids(messages):
+    return [each | {"id": f"id of {each['content']}"} for each in messages]
+
+
+def test_appending_takes_over_earlier_turns_only_for_an_empty_session(session):
+    for examples in (chat("Example", "Like so"), chat("Another example", "Or so")):
+        for _ in range(2):
+            session.send([*examples, *chat("yes", "ok")], history="append")
+    assert session.listed() == ["Example", "Like so", *["yes", "ok"] * 4]
+
+
+def test_appending_stores_all_after_a_known_reply_once(session):
+    known = with_ids(chat("Hi", "Hello"))
+    session.send([*known, *chat("Trains?", "Fast.")], history="append")
+    session.send([*known, *chat("Trains?", "Fast.", "Boats?", "Slow.", "Cars?")], history="append")
+    assert session.listed() == ["Hi", "Hello", "Trains?", "Fast.", "Boats?", "Slow.", "Cars?"]
+
+
+def test_only_a_context_asks_an_answered_turn_again(session):
+    said = with_ids(chat("Name a colour.", "Red."))
+    session.send(said, history="append")
+    assert session.send(said[:1], history="append") == []
+    for _ in range(2):
+        session.request(said[:1], history="append")
+    assert session.listed() == ["Name a colour.", "Red.", "Name a colour."]
+
+
+@pytest.mark.parametrize("name", ["s", "copy"])
+@pytest.mark.parametrize("label", [with_ids, list])
+def test_appending_leaves_out_what_was_erased(session, client, name, label):
+    said = label(numbered(5))
+    session.send(said[:4])
+    client.delete(session.url).raise_for_status()
+    Session(client, name).send(said, history="append")
+    assert Session(client, name).listed() == ["line 4"]

@@ -26,7 +26,7 @@ def read():
     def run(path, encoding="utf-8", **options):
         reading = read_conversations(path, encoding, ReadOptions(**options))
         rows = [
-            (chat.session, entry.body["role"], entry.body["content"], entry.created_at)
+            (chat.session, entry.body["role"], entry.body["content"], entry.envelope.created_at)
             for chat in reading
             for entry in chat.messages
         ]

@@ -2,6 +2,7 @@
 
 import io
 import json
+import time
 import zipfile
 from datetime import UTC, datetime
 
@@ -200,3 +201,61 @@ def test_of_a_claude_code_transcript_only_what_was_typed_is_the_users(bring, cli
     ]
     assert {message["metadata"]["project"] for message in stored} == {"/src/shop"}
     assert client.get("/v1/users/aiko/facts").json()["facts"] == []
+
+
+CC = "/v1/users/aiko/sessions/cc"
+SECRET = "Put the door code 4821 in the notes"
+WRITE = {"type": "tool_use", "id": "t1", "name": "Write", "input": {"content": "4821"}}
+PICTURE = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "AA=="}}
+
+
+def store_as_the_hook_does(client, *texts):
+    roles = ("user", "assistant")
+    messages = [
+        {"id": f"hook-{place}", "role": roles[place % 2], "content": words}
+        for place, words in enumerate(texts)
+    ]
+    client.post(f"{CC}/messages", json={"messages": messages}).raise_for_status()
+
+
+@pytest.mark.parametrize(
+    ("typed", "logged"),
+    [
+        (SECRET, SECRET),
+        (SECRET, [text(SECRET), PICTURE]),
+        (f"/do {SECRET}", f"<command-name>/do</command-name><command-args>{SECRET}</command-args>"),
+    ],
+)
+def test_a_turn_that_the_hook_stored_stays_erased(bring, client, stored, typed, logged):
+    store_as_the_hook_does(client, typed, "Done.", "yes", "Done.")
+    client.delete(f"{CC}/messages/hook-0").raise_for_status()
+    turns = [logged, "Done.", "yes", "Done.", "yes"]
+    transcript = lines(
+        *(step(f"u{n}", ("user", "assistant")[n % 2], t) for n, t in enumerate(turns))
+    )
+    for _ in range(2):
+        assert [(s.reason, s.count) for s in bring(transcript).skipped] == [("erased earlier", 1)]
+        assert stored() == {"cc": ["Done.", "yes", "Done.", "yes"]}
+
+
+def test_a_turn_that_the_hook_stored_stays_redacted(bring, client, stored):
+    store_as_the_hook_does(client, SECRET)
+    redaction = {"phrase": "4821", "redact": True}
+    client.post("/v1/users/aiko/erasures", json=redaction).raise_for_status()
+    assert bring(lines(step("1", "user", SECRET))).already_stored == 1
+    assert "4821" not in str(stored())
+
+
+@pytest.mark.parametrize("erased", [CC, "/v1/admin/users/aiko"])
+def test_an_erased_session_does_not_return_as_its_tool_steps(bring, admin, stored, erased):
+    store_as_the_hook_does(admin, SECRET, "Done.", "ok")
+    admin.delete(erased).raise_for_status()
+    transcript = lines(
+        step("1", "user", SECRET),
+        step("2", "assistant", [WRITE]),
+        step("3", "assistant", [text("Done.")]),
+        step("4", "user", "Said afterwards", timestamp=time.time() + 60),
+        step("5", "user", "ok", sessionId="other"),
+    )
+    bring(transcript)
+    assert stored() == {"cc": ["Said afterwards"], "other": ["ok"]}

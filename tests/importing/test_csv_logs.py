@@ -64,6 +64,8 @@ def test_another_encoding_must_be_named(read, save, written, named):
         "２０２４年３月１５日　午後２：３０",
         "令和6年3月15日 14:30",
         "R6.3.15 14:30",
+        "24年3月15日 14時30分",
+        "Fri Mar 15 14:30:00 2024",
         "3/15/2024 2:30 PM",
         "3/15/24 14:30",
         "15.03.2024 14.30",
@@ -84,7 +86,15 @@ def test_dates_are_read_as_people_spell_them(read, save, spelling):
 
 @pytest.mark.parametrize(
     "spelling",
-    ["soon", "14:30", "3/15", "2024-02-30", "2024-03-15 9:00 +9999", "2024-03-15 9:00 CST"],
+    [
+        "soon",
+        "14:30",
+        "3/15",
+        "1/2/3",
+        "2024-02-30",
+        "2024-03-15 9:00 +9999",
+        "2024-03-15 9:00 CST",
+    ],
 )
 def test_a_date_that_cannot_be_read_is_not_made_up(read, save, spelling):
     assert read(save(dated(spelling), "log.csv")) == ([], {"unreadable date": 1})

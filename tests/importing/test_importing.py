@@ -38,6 +38,16 @@ def test_a_second_run_doubles_nothing_even_without_ids(bring, stored):
     assert (again.messages, again.already_stored, stored()) == (0, 11, before)
 
 
+def test_made_up_ids_are_those_that_the_first_release_left_tombstones_for(save):
+    said = {"session": "s", "role": "user", "content": "ok"}
+    unnamed = {"messages": [{"role": "system", "content": "Be brief."}, *chat("hi", "やあ")]}
+    path = save(lines(unnamed, said | {"created_at": "2024/3/15 9:30 JST"}, said))
+    first, second = read_conversations(path)
+    assert first.prefixes[-1] == ("chat-9f256759a469a26b", "imp-f1c6bd5007b21235")
+    ids = [each.envelope.id for each in second.messages]
+    assert ids == ["imp-8e8f0ed5e6e3d245", "imp-b1796a022b8ebac1"]
+
+
 def test_a_newer_export_adds_only_what_is_new(bring, stored):
     bring(chats(["hi", "yo", "tea"], ["hi", "yo", "rice"]))
     report = bring(chats(["hi", "new"], ["hi", "yo", "rice", "more"], ["hi", "yo", "tea", "green"]))

@@ -53,7 +53,13 @@ def test_every_shape_gives_the_same_conversation(read, save, content):
             {"type": "function_call", "call_id": "c", "name": "f", "arguments": ""},
             "openai-responses",
         ),
-        ({"role": "assistant", "content": [{"type": "tool_use", "id": "t"}]}, "anthropic"),
+        (
+            {
+                "role": "assistant",
+                "content": [{"type": "tool_use", "id": "t", "name": "f", "input": {}}],
+            },
+            "anthropic",
+        ),
     ],
 )
 def test_a_conversation_is_in_the_format_that_its_messages_show(save, message, format):

@@ -164,13 +164,29 @@ def test_a_checkpoint_does_not_bring_erased_messages_back(build, service, user_n
     assert "hunter2" not in repr(list(service.export(user_name)))
 
 
-def test_replaying_a_checkpoint_asks_the_question_again(build):
+def test_replaying_a_checkpoint_asks_the_question_again(build, stored):
     model, agent = build("First try.", "Second try.", checkpointer=InMemorySaver())
     agent.invoke(ask(QUESTION), THREAD)
     before = next(each for each in agent.get_state_history(THREAD) if each.next == ("model",))
     agent.invoke(None, before.config)
     assert model.calls[1][-1].type == "human"
     assert QUESTION in model.calls[1][-1].text
+    assert stored() == ["user", "assistant"] * 2
+
+
+def test_fixed_examples_do_not_hide_earlier_turns(build, stored):
+    model, agent = build("Noted.", "Blue.")
+    for text in ("I like blue.", "Which?"):
+        agent.invoke({"messages": [("user", "2+2?"), ("ai", "4"), ("user", text)]}, THREAD)
+    assert stored() == ["user", "assistant"] * 3
+    assert "I like blue." in sent(model.calls[1])
+
+
+def test_a_new_session_takes_over_the_messages_of_another(build, stored):
+    _, agent = build("Noted.", "Blue.")
+    history = agent.invoke(ask("I like blue."), THREAD)["messages"]
+    agent.invoke({"messages": [*history, "Which?"]}, {"configurable": {"thread_id": "next"}})
+    assert stored("next") == ["user", "assistant"] * 2
 
 
 def test_attachments_and_system_blocks_reach_the_model(build):

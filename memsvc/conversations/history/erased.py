@@ -3,6 +3,7 @@
 What has expired counts as erased, or a copy of it would outlive the next retention run.
 """
 
+from collections.abc import Collection
 from functools import cached_property
 from itertools import chain, islice
 
@@ -10,9 +11,9 @@ from sqlalchemy import bindparam, not_
 
 from memsvc.conversations.history.sent import SentHistory, SentTurn
 from memsvc.erasure.tombstones import Marks, find_tombstones
-from memsvc.llm.messages import Text
+from memsvc.llm.messages import Message, Text
 from memsvc.recall.query.turns import is_pleasantry
-from memsvc.store.scope import BEFORE_ALL, Scope, select_stored, unexpired
+from memsvc.store.scope import BEFORE_ALL, Scope, select_stored, slices, unexpired
 from memsvc.store.tables.conversations import messages
 
 _BARE_ANSWER_BYTES = 2  # "no", or a choice from a menu
@@ -22,6 +23,24 @@ _EXPIRED = select_stored(messages, messages.c.fingerprint).where(
     messages.c.fingerprint.in_(bindparam("fingerprints", expanding=True)),
     not_(unexpired(messages)),
 )
+
+
+def find_erased_contents(scope: Scope, marks: Marks, fingerprints: Collection[int]) -> set[int]:
+    """Those of `fingerprints` that an erased message had, in any of the user's sessions."""
+    by_mark = {marks.content(each): each for each in fingerprints if each}
+    erased = {by_mark[mark] for mark in find_tombstones(scope.connection, marks.subject, by_mark)}
+    for part in slices(list(by_mark.values())) if scope.cutoff > BEFORE_ALL else ():
+        erased.update(scope.run(_EXPIRED, fingerprints=part).scalars())
+    return erased
+
+
+def is_commonplace(message: Message) -> bool:
+    """Such as "yes" or はい, which is said again and again, and gives nothing away."""
+    # In lower case, no name passes for part of a greeting.
+    words = message.text.strip().lower()
+    if len(words) > _PLEASANTRY_CHARACTERS or not all(isinstance(b, Text) for b in message.blocks):
+        return False
+    return len(words.encode()) <= _BARE_ANSWER_BYTES or is_pleasantry([words])
 
 
 class ErasedTurns:
@@ -55,14 +74,7 @@ class ErasedTurns:
         return [turn for place, turn in enumerate(turns) if hits[place] and counts(place)]
 
     def is_commonplace(self, turn: SentTurn) -> bool:
-        """Such as "yes" or はい, which is said again and again, and gives nothing away."""
-        blocks = self._history.at(turn.start).message.blocks
-        if turn.stop > turn.start + 1 or not all(isinstance(block, Text) for block in blocks):
-            return False
-        # In lower case, no name passes for part of a greeting.
-        words = self._history.at(turn.start).message.text.strip().lower()
-        is_brief = len(words) <= _PLEASANTRY_CHARACTERS
-        return is_brief and (len(words.encode()) <= _BARE_ANSWER_BYTES or is_pleasantry([words]))
+        return turn.stop == turn.start + 1 and is_commonplace(self._history.at(turn.start).message)
 
     def has_session(self, name: str) -> bool:
         return self._marks.is_session_erased(self._scope.connection, name)
@@ -71,9 +83,4 @@ class ErasedTurns:
     def _fingerprints(self) -> set[int]:
         turns = self._history.turns(self._start)
         sent = {each.fingerprint for turn in turns for each in (turn, *self._history.singles(turn))}
-        by_mark = {self._marks.content(each): each for each in sent}
-        found = find_tombstones(self._scope.connection, self._marks.subject, by_mark)
-        erased = {by_mark[mark] for mark in found}
-        if self._scope.cutoff > BEFORE_ALL:
-            erased.update(self._scope.run(_EXPIRED, fingerprints=list(sent - {0})).scalars())
-        return erased
+        return find_erased_contents(self._scope, self._marks, sent)

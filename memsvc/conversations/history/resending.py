@@ -9,6 +9,7 @@ from sqlalchemy import bindparam, func
 
 from memsvc.access.authority import check_message
 from memsvc.conversations.batches import Incoming
+from memsvc.conversations.history.appending import find_appended
 from memsvc.conversations.history.matching import HistoryMatch
 from memsvc.conversations.history.sent import SentHistory
 from memsvc.conversations.preparing import (
@@ -50,32 +51,38 @@ def match_history(
     """Only the new messages are read in full, and prepared."""
     stored = find_session(scope, name)
     session = stored or StoredSession(0, name)
-    match = HistoryMatch(database, scope, session, history)
-    new, erased = match.find_new()
-    incoming = [history.at(index) for index in new]
+    batch, guards = history.batch, WriteGuards(database)
     for each in history.prompts:
         check_message(user, each.message)
-    batch, guards = history.batch, WriteGuards(database)
-    roles = [each.message.role for each in incoming]
-    # The model may have thought about what was erased. A context's id tells that at the commit.
-    if not match.is_found and roles.count("user") > 1:
-        is_tainted = guards.has_erasures(scope)
+    matched = SessionState(scope.epoch, stored)
+    if batch.history == "append":
+        new = find_appended(database, scope, session, history)
+        resent = Resent(history, user, matched, None, session.checkpoint, ends_erased=False)
+        # A context's id tells at the commit whether the model thought about what was erased.
+        is_tainted = not batch.context_id and guards.has_erasures(scope)
     else:
-        is_unvetted = "assistant" in roles and not batch.context_id
-        is_tainted = is_unvetted and guards.last_showed_erased(scope, session.id)
-    if erased or is_tainted:
+        match = HistoryMatch(database, scope, session, history)
+        new, erased = match.find_new()
+        # A reply that comes late, when the client has already sent it back, moves nothing.
+        is_late_reply = batch.context_id and not new and match.is_active
+        resent = Resent(
+            history,
+            user,
+            matched,
+            parent_seq=None if is_late_reply else match.parent_seq,
+            checkpoint=match.checkpoint([] if erased else new),
+            ends_erased=any(t.stop == len(history) and t.role != "assistant" for t in erased),
+        )
+        roles = [history.at(index).message.role for index in new]
+        if erased or (not match.is_found and roles.count("user") > 1):
+            is_tainted = bool(erased) or guards.has_erasures(scope)
+        else:
+            is_unvetted = "assistant" in roles and not batch.context_id
+            is_tainted = is_unvetted and guards.last_showed_erased(scope, session.id)
+    incoming = [history.at(index) for index in new]
+    if is_tainted:
         incoming = [left for each in incoming if (left := _without_thinking(each))]
     prepared = prepare_batch(database, user, incoming, batch.usage)
-    # A reply that comes late, when the client has already sent it back, moves nothing.
-    is_late_reply = batch.context_id and not new and match.is_active
-    resent = Resent(
-        history,
-        user,
-        matched=SessionState(scope.epoch, stored),
-        parent_seq=None if is_late_reply else match.parent_seq,
-        checkpoint=match.checkpoint([] if erased else new),
-        ends_erased=any(turn.stop == len(history) and turn.role != "assistant" for turn in erased),
-    )
     prepared = list(_with_free_ids(guards, scope, session, prepared))
     return Write(prepared, context_id=batch.context_id, resent=resent)
 

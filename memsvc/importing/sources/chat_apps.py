@@ -64,7 +64,7 @@ def read_chat_app(record: Json, where: str) -> Iterator[MessageDraft | Skipped] 
 
 
 def _read_shown_branch(chat: _Chat, where: str) -> Iterator[MessageDraft | Skipped]:
-    thread = Thread(as_label(chat.id), where, private=chat.private)
+    thread = Thread(as_label(chat.id), where, private=chat.private, is_whole=True)
     branch = _shown_branch(chat.nodes, as_text(chat.leaf))
     date, title = as_date(chat.date), as_text(chat.title)
     for key in [*branch, *(key for key in chat.nodes if key not in branch)]:

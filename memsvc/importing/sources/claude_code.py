@@ -55,7 +55,7 @@ class TranscriptReader:
             return Skipped(where, "no text")
         body = {"role": kind, "content": content}
         return MessageDraft(
-            Thread(as_label(line.get("sessionId")), self._name, "transcript"),
+            Thread(as_label(line.get("sessionId")), self._name, "lines", is_whole=True),
             where,
             body | {"metadata": {"project": self._project}} if self._project else body,
             date=as_date(line.get("timestamp")),

@@ -1,10 +1,12 @@
 """What readers yield: messages whose speaker and date are still spelled as in the file."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Literal, NamedTuple
 
 from memsvc.llm.formats import Format
 from memsvc.llm.messages import Json
+from memsvc.text.timestamps import Readings
 
 
 class Thread(NamedTuple):
@@ -13,8 +15,10 @@ class Thread(NamedTuple):
     session: str | None
     origin: str
     """The record that holds the conversation, or the file whose rows make it up."""
-    kind: Literal["record", "lines", "table", "transcript"] = "record"
+    kind: Literal["record", "lines", "table"] = "record"
     private: bool = False
+    is_whole: bool = False
+    """Whether it has the conversation from its start, as an app's own export does."""
 
 
 @dataclass(slots=True)
@@ -30,6 +34,11 @@ class MessageDraft:
     """The user whom the file names for this message."""
     format: Format | None = None
     usage: Json | None = None
+    readings: Readings = field(default_factory=dict)
+    """What `date` may mean. `Reading` fills in this field and the next two."""
+    written: datetime | None = None
+    """What it does mean, with a zone only if the file gives one."""
+    created_at: datetime | None = None
 
 
 class Skipped(NamedTuple):

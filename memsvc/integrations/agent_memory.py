@@ -1,12 +1,11 @@
 """One model call of a framework that has messages of its own. They travel in OpenAI chat form."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, TypeVar
 
-from memsvc.client import Client, Context, ContextOptions, Erased
+from memsvc.client import Client, Context, ContextOptions
 from memsvc.client.encoding import encode
 from memsvc.client.replies import Json
 
@@ -19,20 +18,11 @@ CACHE_POINT = {"type": "cache_point"}
 _LOOKBACK_MESSAGES = 10
 # Opens what a context puts after the user's words.
 _FIRST_BLOCK = "<current_date>"
+# Of a longer history, only the end fits in one request.
+_MOST_MESSAGES = 4_000
+_MOST_BYTES = 16_000_000
 
 Native = TypeVar("Native")
-Native_contra = TypeVar("Native_contra", contravariant=True)
-
-
-class Converter(Protocol[Native_contra]):
-    """How to read a framework's messages."""
-
-    def is_reply(self, message: Native_contra) -> bool: ...
-
-    def prompt_hash_of(self, message: Native_contra) -> str | None: ...
-
-    def to_openai(self, message: Native_contra) -> list[Json]:
-        """Each with an id from `with_id`. System prompts are left out."""
 
 
 def with_id(body: Json, origin: object) -> Json:
@@ -73,7 +63,7 @@ class Prompt(Generic[Native]):
         digest = self._hash.copy()
         calls = reply.get("tool_calls", ())
         digest.update(encode([(call["id"], call["function"]["arguments"]) for call in calls]))
-        return digest.hexdigest()[:32]
+        return _session_hash(self.context.user, self.context.session) + digest.hexdigest()[:32]
 
     def add_cache_points(self) -> None:
         """Marks the end of the user's newest words, since what follows them changes every turn."""
@@ -86,6 +76,11 @@ class Prompt(Generic[Native]):
             words, memory = _split_off_memory(_parts(body))
             point = [CACHE_POINT] if words and at in marked else []
             self.messages[at] = body | {"content": [*words, *point, *memory]}, None
+
+
+def _session_hash(user: str, session: str) -> str:
+    """Opens a prompt's hash, and so shows in which session its reply is stored."""
+    return hashlib.sha256(encode([user, session])).hexdigest()[:8]
 
 
 def _parts(message: Json) -> list[Json]:
@@ -103,42 +98,33 @@ def _split_off_memory(parts: list[Json]) -> tuple[list[Json], list[Json]]:
 
 
 @dataclass(frozen=True)
-class Conversation(Generic[Native]):
+class AgentMemory(Generic[Native]):
+    """One session, for a framework whose messages are of the type `Native`."""
+
     client: Client
     user: str
     session: str
     options: ContextOptions
-    converter: Converter[Native]
+    to_openai: Callable[[Native], list[Json]]
+    """Gives each an id from `with_id`, and leaves system prompts out."""
+    prompt_hash_of: Callable[[Native], str | None]
 
     def prepare(
         self, history: Sequence[Native], system: str, tools: list[Json], *, cache: bool
     ) -> Prompt[Native]:
         """Store what is new in `history`, and assemble the prompt."""
-
         # A cache marker must go between the words and the memory, which changes every turn.
         options = self.options | {"words_first": cache}
-
-        def assemble(messages: list[Json]) -> Context:
-            return self.client.context(
-                self.user,
-                self.session,
-                messages,
-                format="openai",
-                system=system or None,
-                tools=tools,
-                **options,
-            )
-
-        new = self._new(history)
-        try:
-            context = assemble(new)
-        except Erased:
-            self._add_unless_erased(new)
-            context = assemble([])
-        else:
-            if new and new[-1]["id"] not in context.parts.recent[-1:]:
-                # The framework went back to a message that has been answered. It is asked anew.
-                context = assemble([body | {"id": None} for body in new])
+        context = self.client.context(
+            self.user,
+            self.session,
+            self._since_last_reply(history),
+            format="openai",
+            system=system or None,
+            tools=tools,
+            history="append",
+            **options,
+        )
         prompt = Prompt(context, system, dict(self._replies_of_turn(history)))
         if cache:
             prompt.add_cache_points()
@@ -146,7 +132,7 @@ class Conversation(Generic[Native]):
 
     def add_reply(self, prompt: Prompt[Native], reply: Native, usage: Json | None) -> str:
         """Store the model's reply, and give the hash that it should carry."""
-        bodies = self.converter.to_openai(reply)
+        bodies = self.to_openai(reply)
         context_id = prompt.context.context_id
         self.client.add(
             self.user, self.session, bodies, format="openai", context_id=context_id, usage=usage
@@ -155,35 +141,29 @@ class Conversation(Generic[Native]):
 
     def finish(self, history: Sequence[Native]) -> None:
         """Store what followed the last reply, such as the result of a tool that ended the run."""
-        self._add_unless_erased(self._new(history))
+        if history and not self.prompt_hash_of(history[-1]):
+            bodies = self._since_last_reply(history)
+            self.client.add(self.user, self.session, bodies, format="openai", history="append")
 
-    def _new(self, history: Sequence[Native]) -> list[Json]:
-        """What follows the last stored reply."""
-        replies = [index for index, each in enumerate(history) if self.converter.is_reply(each)]
-        stored = [index for index in replies if self.converter.prompt_hash_of(history[index])]
-        start = max(stored or replies, default=-1) + 1
-        # Replies without a hash are the app's own copy, which only an empty session takes over.
-        # Matched against a session under way, fixed examples would pass for an edit of it.
-        names = self.user, self.session
-        if replies and not stored and not any(self.client.messages(*names, limit=1)):
-            self.client.add(*names, self._to_openai(history[:start]), format="openai", history=True)
-        return self._to_openai(history[start:])
-
-    def _to_openai(self, messages: Sequence[Native]) -> list[Json]:
-        return [body for each in messages for body in self.converter.to_openai(each)]
-
-    def _add_unless_erased(self, bodies: list[Json]) -> None:
-        """The framework's copy of a message outlives its erasure, and must not bring it back."""
-        for body in bodies:
-            with suppress(Erased):
-                self.client.add(self.user, self.session, body, format="openai")
+    def _since_last_reply(self, history: Sequence[Native]) -> list[Json]:
+        """The server finds what is new. It needs nothing before a reply that it was given here."""
+        bodies: list[Json] = []
+        own, size = _session_hash(self.user, self.session), 0
+        for message in reversed(history):
+            converted = self.to_openai(message)
+            bodies[:0], size = converted, size + len(encode(converted))
+            is_full = len(bodies) >= _MOST_MESSAGES or size >= _MOST_BYTES
+            is_stored = (self.prompt_hash_of(message) or "").startswith(own)
+            if is_stored or (is_full and bodies[0]["role"] == "assistant"):
+                break
+        return bodies
 
     def _replies_of_turn(self, history: Sequence[Native]) -> Iterator[tuple[str, Native]]:
         """The stored replies since the user last spoke, each with its hash."""
         for message in reversed(history):
-            if prompt_hash := self.converter.prompt_hash_of(message):
+            if prompt_hash := self.prompt_hash_of(message):
                 yield prompt_hash, message
-            elif any(body["role"] == "user" for body in self.converter.to_openai(message)):
+            elif any(body["role"] == "user" for body in self.to_openai(message)):
                 return
 
 
