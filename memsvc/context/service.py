@@ -107,8 +107,8 @@ class Contexts:
         for part in context.parts.facts:
             part.key = new_facts[part.key].key if part.key in new_facts else part.key
         summary_id = summary.id if summary else None
-        if summary and summary.update:
-            summary_id = self._summaries.store(scope, plan.session.id, summary.update)
+        if summary and summary.drafted:
+            summary_id = self._summaries.store(scope, plan.session.id, summary.drafted)
         if context.parts.summary:
             context.parts.summary.id = summary_id
         assembler.record(scope, context, summary_id)

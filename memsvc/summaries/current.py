@@ -1,7 +1,8 @@
 """The summary that a context shows: a stored one, or else one that is drafted for it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
 from sqlalchemy import bindparam, func, or_
 
@@ -9,8 +10,8 @@ from memsvc.llm.tokens import estimate_text
 from memsvc.store.scope import select_live
 from memsvc.store.tables.conversations import messages
 from memsvc.store.tables.summaries import summaries
-from memsvc.summaries.drafts import SummaryUpdate, draft_update
-from memsvc.summaries.rows import IN_SESSION, Trigger
+from memsvc.summaries.drafts import draft_summaries
+from memsvc.summaries.rows import IN_SESSION, StoredSummary, Trigger
 from memsvc.summaries.sections import HEADINGS, Sections, fit, render
 from memsvc.summaries.transcript import Transcript
 
@@ -51,8 +52,8 @@ class CurrentSummary:
     last_at: datetime | None
     failure: str | None = None
     """Why the summary model has yet to rewrite it, if it has tried."""
-    update: SummaryUpdate | None = None
-    """What must be stored, if it is newly drafted."""
+    drafted: Sequence[StoredSummary] = ()
+    """What must be stored, if it is new."""
 
     @property
     def text(self) -> str:
@@ -76,10 +77,9 @@ def current_summary(
         _COVERING, session=session_id, retried_since=scope.now - _OVERDUE, **bounds
     ).first():
         return CurrentSummary(*row)
-    if (update := draft_update(transcript, through_seq, trigger)) is None:
+    if not (drafted := draft_summaries(transcript, through_seq, trigger)):
         return None
-    whole = update.whole
-    ending = transcript.outline(whole.last_seq - _LOOK_BACK_MESSAGES, whole.last_seq)
-    last_at = ending.times[-1].replace(tzinfo=UTC) if ending.times else None
+    whole = drafted[-1]
+    last_at = transcript.outline(whole.last_seq - _LOOK_BACK_MESSAGES, whole.last_seq).ended_at
     described = (whole.sections, whole.language, whole.last_seq, whole.model, whole.dated_at)
-    return CurrentSummary(None, *described, last_at, update=update)
+    return CurrentSummary(None, *described, last_at, drafted=drafted)

@@ -2,8 +2,6 @@
 
 import random
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, timedelta
 from typing import Any
@@ -84,49 +82,41 @@ class Rewriter:
     def rewrite_next(self, user_id: int, session_id: int, *, wait: bool = False) -> bool:
         """Attempts the session's next draft: its ranges first, and then the roll-up."""
         lease = f"summary:{user_id}:{session_id}"
-        with self._claim(lease, wait=wait) as claimed:
-            if not claimed:
-                return False
-            with self._database.background_read(user_id) as scope:
-                summary_id = scope.run(_NEXT, session=session_id, now=scope.now).scalar()
-                if summary_id is None:
-                    return False
-                task = None if scope.lapsed else _read_task(scope, summary_id, self._model)
-            if task is None:
-                # It has expired, and nothing of it may be sent anywhere.
-                with self._database.background_write(user_id) as scope:
-                    scope.run(rows.UPDATE_ONE, summary=summary_id, due_at=None)
-                return True
-            try:
-                written, quotes = self._rewrite(task, lease)
-            except ModelFailed as failure:
-                self._postpone(user_id, task.draft, failure)
-            except Exception as error:  # Such as a missing key. The draft must not block others.
-                failed = ModelFailed(type(error).__name__, of_service=True)
-                self._postpone(user_id, task.draft, failed)
-            else:
-                with self._database.background_write(user_id) as scope:
-                    _commit(scope, task, written, quotes)
-            return True
-
-    @contextmanager
-    def _claim(self, lease: str, *, wait: bool) -> Iterator[bool]:
-        """A lease keeps other processes out, and `_busy` this one's other threads."""
+        # The lease keeps other processes out, and `_busy` this one's other threads.
         with self._changed:
-            free = self._changed.wait_for(lambda: lease not in self._busy, wait * TIMEOUT_SECONDS)
+            if not self._changed.wait_for(lambda: lease not in self._busy, wait * TIMEOUT_SECONDS):
+                return False
             self._busy.add(lease)
-        if not free:
-            yield False
-            return
         try:
-            yield self._database.leases.hold(lease, _LEASE_SECONDS)
+            is_held = self._database.leases.hold(lease, _LEASE_SECONDS)
+            return is_held and self._attempt(user_id, session_id, lease)
         finally:
-            try:
+            with self._changed:
+                self._busy.remove(lease)
+                self._changed.notify_all()
                 self._database.leases.release(lease)
-            finally:
-                with self._changed:
-                    self._busy.remove(lease)
-                    self._changed.notify_all()
+
+    def _attempt(self, user_id: int, session_id: int, lease: str) -> bool:
+        with self._database.background_read(user_id) as scope:
+            summary_id = scope.run(_NEXT, session=session_id, now=scope.now).scalar()
+            if summary_id is None:
+                return False
+            task = None if scope.lapsed else _read_task(scope, summary_id, self._model)
+        if task is None:
+            # It has expired, and nothing of it may be sent anywhere.
+            with self._database.background_write(user_id) as scope:
+                scope.run(rows.UPDATE_ONE, summary=summary_id, due_at=None)
+            return True
+        try:
+            written, quotes = self._rewrite(task, lease)
+        except ModelFailed as failure:
+            self._postpone(user_id, task.draft, failure)
+        except Exception as error:  # Such as a missing key. The draft must not block others.
+            self._postpone(user_id, task.draft, ModelFailed(type(error).__name__, of_service=True))
+        else:
+            with self._database.background_write(user_id) as scope:
+                _commit(scope, task, written, quotes)
+        return True
 
     def _rewrite(self, task: _Task, lease: str) -> tuple[StoredSummary, list[prompts.Quote]]:
         draft = task.draft
@@ -199,7 +189,7 @@ def _commit(scope: Scope, task: _Task, written: StoredSummary, quotes: list[prom
     withdrawn = find_withdrawn(scope, draft.session_id, draft.last_seq, draft.first_seq)
     written.sections = without_withdrawn(written.sections, withdrawn)
     written.created_at = scope.now
-    rows.retire(scope, draft)
+    scope.run(rows.UPDATE_ONE, summary=draft.id, **rows.REPLACED)
     rows.store(scope, [written])
     last = rows.in_force(scope, draft.session_id)[-1]
     if draft.level == "range" and last.level == "rollup":

@@ -54,6 +54,8 @@ SUMMARIES = select_live(summaries, *summaries.c[tuple(_COLUMNS)])
 
 IN_SESSION = summaries.c.session_id == bindparam("session")
 UPDATE_ONE = update_own(summaries).where(summaries.c.id == bindparam("summary"))
+REPLACED = {"replaced": True, "due_at": None, "failure": None}
+"""The values that mark a summary as replaced by a newer one."""
 _IN_FORCE = SUMMARIES.where(
     IN_SESSION, ~summaries.c.replaced, summaries.c.last_seq <= bindparam("last_seq")
 ).order_by(summaries.c.level, summaries.c.first_seq)
@@ -86,7 +88,3 @@ def store(scope: Scope, new: Sequence[StoredSummary]) -> None:
             output_tokens=summary.output_tokens,
         )
     scope.insert(summaries, rows)
-
-
-def retire(scope: Scope, summary: StoredSummary) -> None:
-    scope.run(UPDATE_ONE, summary=summary.id, replaced=True, due_at=None, failure=None)

@@ -1,5 +1,6 @@
 """Keeps a session's older turns summarised. Only `summarise` waits for a model."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Literal
 
@@ -14,11 +15,11 @@ from memsvc.schema import Model
 from memsvc.settings import Settings
 from memsvc.store.database import Database
 from memsvc.store.messages import StoredSession, find_session
-from memsvc.store.scope import Scope, UserRef, delete_own, select_live, unexpired
+from memsvc.store.scope import Scope, UserRef, delete_own, select_live, unexpired, update_own
 from memsvc.store.tables.conversations import messages
 from memsvc.store.tables.summaries import summaries
 from memsvc.summaries import rows
-from memsvc.summaries.drafts import SummaryUpdate, draft_update
+from memsvc.summaries.drafts import draft_summaries
 from memsvc.summaries.rewriting import Rewriter
 from memsvc.summaries.rows import IN_SESSION, StoredSummary, Trigger
 from memsvc.summaries.sections import Sections
@@ -33,6 +34,7 @@ _REWRITES_AWAITED = 3
 
 _DELETE_EXPIRED = delete_own(summaries).where(IN_SESSION, ~unexpired(summaries))
 _DELETE_REPLACED = delete_own(summaries).where(IN_SESSION, summaries.c.replaced)
+_REPLACE_ROLLUP = update_own(summaries).where(IN_SESSION, summaries.c.level == "rollup")
 _NEWEST = (
     select_live(messages, messages.c.seq)
     .where(messages.c.session_id == bindparam("session"))
@@ -70,33 +72,33 @@ class Summaries:
         self._rewriter = Rewriter(database, model) if model else None
         self.jobs: list[Job] = [self._rewriter] * _REWRITERS if self._rewriter else []
 
-    def store(self, scope: Scope, session_id: int, update: SummaryUpdate) -> int:
-        """Returns the id of the summary that spans the others."""
+    def store(self, scope: Scope, session_id: int, drafted: Sequence[StoredSummary]) -> int:
+        """Stores what is new in the result of `draft_summaries`, and returns the last one's id."""
+        whole = drafted[-1]
         scope.run(_DELETE_EXPIRED, session=session_id)
         # A summary that the app asks for may come in mid-loop, when a replaced one is still shown.
-        if update.whole.trigger != "manual":
+        if whole.trigger != "manual":
             scope.run(_DELETE_REPLACED, session=session_id)
-        for old in update.old_rollups:
-            rows.retire(scope, old)
-        new = [each for each in (*update.ranges, update.rollup) if each and not each.id]
+        scope.run(_REPLACE_ROLLUP, session=session_id, **rows.REPLACED)
+        new = [each for each in drafted if not each.id]
         for summary in new:
             summary.session_id = session_id
             summary.due_at = scope.now if self._rewriter else None
-        rows.store(scope, [each for each in new if each is not update.rollup])
-        if update.rollup:
-            update.rollup.sources = [str(each.id) for each in update.ranges]
-            rows.store(scope, [update.rollup])
-        return update.whole.id
+        rows.store(scope, [each for each in new if each.level == "range"])
+        if whole.level == "rollup":
+            whole.sources = [str(each.id) for each in drafted[:-1]]
+            rows.store(scope, [whole])
+        return whole.id
 
     def summarise(self, user: UserRef, session_name: str) -> SummaryList:
         """Summarises now, all but the last few messages. A session of no more is taken whole."""
         with self._database.reading(user) as snapshot:
-            session, update = _draft_now(snapshot, session_name)
+            session, drafted = _draft_now(snapshot, session_name)
         with self._database.background_write(user) as scope:
             if not is_unchanged(scope, snapshot, session_name, session):
-                session, update = _draft_now(scope, session_name)
-            if update:
-                self.store(scope, session.id, update)
+                session, drafted = _draft_now(scope, session_name)
+            if drafted:
+                self.store(scope, session.id, drafted)
         for _ in range(_REWRITES_AWAITED):
             if self._rewriter:
                 self._rewriter.rewrite_next(scope.user_id, session.id, wait=True)
@@ -123,14 +125,14 @@ def failure_warning(reason: str) -> str:
     )
 
 
-def _draft_now(scope: Scope, session_name: str) -> tuple[StoredSession, SummaryUpdate | None]:
+def _draft_now(scope: Scope, session_name: str) -> tuple[StoredSession, list[StoredSummary]]:
     if (session := find_session(scope, session_name)) is None:
         raise NotFound(f"There is no session {session_name!r}.")
     keep = scope.policy.summaries.keep_messages
     newest = scope.run(_NEWEST, session=session.id, limit=keep + 1).scalars().all() or [0]
     through_seq = newest[keep if len(newest) > keep else 0]
     transcript = Transcript(scope, session.id, session.last_seq)
-    return session, draft_update(transcript, through_seq, "manual")
+    return session, draft_summaries(transcript, through_seq, "manual")
 
 
 def _describe(summary: StoredSummary) -> Summary:

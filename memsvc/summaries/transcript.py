@@ -1,11 +1,13 @@
 """A session as it will be once a planned write is committed."""
 
-from collections.abc import Sequence
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import NamedTuple
+from itertools import accumulate
+from typing import Any
 
-from sqlalchemy import DateTime, bindparam, exists, func, or_, select, type_coerce
+from sqlalchemy import String, bindparam, cast, exists, func, or_, select
 
 from memsvc.facts.pinned import PinnedFact, as_pinned, ranked
 from memsvc.facts.versions import VERSIONS, Version, group_versions
@@ -29,12 +31,14 @@ _IN_RANGE = (
 )
 MESSAGES_IN_RANGE = MESSAGES.where(*_IN_RANGE).order_by(messages.c.seq)
 _CHOSEN = MESSAGES_IN_RANGE.where(messages.c.seq.in_(bindparam("seqs", expanding=True)))
-_OUTLINE = (
-    select_live(messages, *messages.c["seq", "tokens"])
-    .add_columns(type_coerce(messages.c.created_at, DateTime), *messages.c["public_id", "role"])
+_IN_ORDER = (
+    select_live(messages, *messages.c["seq", "tokens", "created_at", "public_id", "role"])
     .where(*_IN_RANGE)
     .order_by(messages.c.seq)
+    .subquery()
 )
+# Each column comes as the lines of one string, which is several times quicker than row by row.
+_OUTLINE = select(*(func.aggregate_strings(cast(each, String), "\n") for each in _IN_ORDER.c))
 _FACTS = (
     VERSIONS.where(
         facts.c.session_id == _SESSION,
@@ -57,15 +61,38 @@ _ADDED = select(
 )
 
 
-class Outline(NamedTuple):
-    """Messages without their content, column by column. That is quick for very many."""
+@dataclass(frozen=True, slots=True)
+class Outline:
+    """The messages from `first_seq` to `last_seq`, column by column and without their content."""
 
-    seqs: Sequence[int] = ()
-    tokens: Sequence[int] = ()
-    times: Sequence[datetime] = ()
-    """In UTC, without a zone."""
-    ids: Sequence[str] = ()
-    roles: Sequence[str] = ()
+    first_seq: int
+    last_seq: int
+    seqs: list[int]
+    tokens: list[int]
+    times: list[str]
+    """In UTC, as text that sorts by time."""
+    ids: list[str]
+    roles: list[str]
+
+    @property
+    def began_at(self) -> datetime:
+        return datetime.fromisoformat(f"{min(self.times)}Z")
+
+    @property
+    def ended_at(self) -> datetime | None:
+        return datetime.fromisoformat(f"{self.times[-1]}Z") if self.times else None
+
+    def split(self, most_tokens: int, most_messages: int) -> Iterator["Outline"]:
+        """Into parts that leave no seq out, unless there are no messages at all."""
+        columns = (self.seqs, self.tokens, self.times, self.ids, self.roles)
+        totals, start, first_seq = [0, *accumulate(self.tokens)], 0, self.first_seq
+        while start < len(self.seqs):
+            fitting = bisect_right(totals, totals[start] + most_tokens) - 1
+            stop = min(max(fitting, start + 1), start + most_messages)
+            last_seq = self.seqs[stop] - 1 if stop < len(self.seqs) else self.last_seq
+            parts: list[Any] = [column[start:stop] for column in columns]
+            yield Outline(first_seq, last_seq, *parts)
+            start, first_seq = stop, last_seq + 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,19 +108,16 @@ class Transcript:
         return seq <= self.stored_seq or any(seq >= each.seq for each in self.new_messages[:1])
 
     def outline(self, first_seq: int, last_seq: int) -> Outline:
-        stored = self.scope.run(_OUTLINE, **self._bounds(first_seq, last_seq)).all()
-        new = (
-            (
-                m.seq,
-                m.tokens,
-                m.created_at.astimezone(UTC).replace(tzinfo=None),
-                m.public_id,
-                m.role,
-            )
-            for m in self.new_messages
-            if first_seq <= m.seq <= last_seq
-        )
-        return Outline(*zip(*stored, *new, strict=True))
+        stored = self.scope.run(_OUTLINE, **self._bounds(first_seq, last_seq)).one()
+        columns: list[list[Any]] = [each.split("\n") if each else [] for each in stored]
+        columns[:2] = ([*map(int, column)] for column in columns[:2])
+        for each in self.new_messages:
+            if first_seq <= each.seq <= last_seq:
+                time = f"{each.created_at.astimezone(UTC):%F %T.%f}"
+                row = (each.seq, each.tokens, time, each.public_id, each.role)
+                for column, value in zip(columns, row, strict=True):
+                    column.append(value)
+        return Outline(first_seq, last_seq, *columns)
 
     def messages(self, seqs: Sequence[int]) -> list[StoredMessage]:
         wanted, bounds = set(seqs), self._bounds(min(seqs, default=0), max(seqs, default=0))
