@@ -19,7 +19,7 @@ from memsvc.errors import InvalidInput
 from memsvc.facts.extract.rules import find_facts
 from memsvc.facts.models import FactQuery
 from memsvc.facts.service import Facts
-from memsvc.llm.formats import read_message
+from memsvc.llm.formats import FORMATS, read_message
 from memsvc.policy.context import Strategy
 from memsvc.store.database import DEFAULT_APP
 from memsvc.store.scope import UserRef
@@ -99,9 +99,7 @@ class Replayer:
 
     def _store(self, user: UserRef, line: Line, context: Context | None) -> str:
         # Logs reuse ids, and only a Responses item needs its own.
-        body = {
-            k: v for k, v in line.body.items() if k != "id" or line.format == "openai-responses"
-        }
+        body = {k: v for k, v in line.body.items() if k != "id" or FORMATS[line.format].has_items}
         if line.created_at:
             body["created_at"] = min(line.created_at, clock.now()).isoformat()
         answered = context.context_id if context and line.role == "assistant" else None

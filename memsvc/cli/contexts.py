@@ -20,7 +20,7 @@ from memsvc.context.prompt.memory_blocks import is_memory_block
 from memsvc.context.recall_text import RecallRequest
 from memsvc.limits import BUDGET_TOKENS, RESULTS
 from memsvc.llm.editing import cut_text
-from memsvc.llm.formats import Format, Message, read_message
+from memsvc.llm.formats import FORMATS, Format, Message, read_message
 from memsvc.policy.context import Strategy
 from memsvc.store.database import DEFAULT_APP
 from memsvc.store.scope import UserRef
@@ -127,7 +127,7 @@ def print_context(context: Context, format: Format = "anthropic") -> None:
 def _turns(context: Context, format: Format) -> list[Message]:
     """The request's messages, without the parts that have tables of their own."""
     turns = []
-    for body in context.request["input" if format == "openai-responses" else "messages"]:
+    for body in context.request[FORMATS[format].history_field]:
         turn = read_message(format, body)
         turn = turn.holding([block for block in turn.blocks if not is_memory_block(block)])
         if turn.role != "system" and turn.text:

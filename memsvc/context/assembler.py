@@ -21,6 +21,7 @@ from memsvc.context.window.calibration import calibrate, within_reach
 from memsvc.context.window.shrink_steps import choose_plan
 from memsvc.errors import InvalidInput
 from memsvc.facts.pinned import app_facts
+from memsvc.llm.formats import FORMATS
 from memsvc.llm.messages import Message, Text
 from memsvc.profile.view import ProfileView, Sent
 from memsvc.recall.models import Snippet
@@ -121,7 +122,9 @@ class Assembler:
 
         estimate = self._budget.layout.instructions.tokens + draft.tokens
         doubled = estimate.bit_length() > state.estimate_tokens.bit_length()
-        needs_count = options.format == "anthropic" and (doubled or context.rewrite is not None)
+        needs_count = FORMATS[options.format].counts_tokens and (
+            doubled or context.rewrite is not None
+        )
         state.window, state.core = window, self._core
         state.seq, state.estimate_tokens = seq, estimate
         state.stale_thinking = frozenset(draft.stale_thinking)

@@ -9,7 +9,7 @@ from pydantic import Field
 from memsvc import limits
 from memsvc.conversations.batches import Batch
 from memsvc.errors import InvalidInput
-from memsvc.llm.formats import Format
+from memsvc.llm.formats import FORMATS, Format
 from memsvc.llm.messages import Json
 from memsvc.policy.context import (
     BudgetTokens,
@@ -123,7 +123,7 @@ def resolve(request: ContextRequest, scope: Scope) -> Options:
         by_threshold = request.compaction and request.compaction.mode == "threshold"
         by_default = strategy in ("summary", "retrieval") and not by_threshold
         clearing = _CLEARING if by_default else _NO_CLEARING
-    elif clearing.mode == "server" and request.format != "anthropic":
+    elif clearing.mode == "server" and not FORMATS[request.format].server_edits:
         clearing = clearing.model_copy(update={"mode": "client"})
     filled = {key: getattr(defaults, key) for key in _BY_POLICY if getattr(request, key) is None}
     filled |= {
@@ -139,7 +139,7 @@ def resolve(request: ContextRequest, scope: Scope) -> Options:
 
 def _check_server_edits(request: ContextRequest) -> None:
     compaction, only_anthropic = request.compaction, "works only with `format` anthropic"
-    if request.format != "anthropic":
+    if not FORMATS[request.format].server_edits:
         if compaction:
             raise InvalidInput("compaction", only_anthropic)
         if request.clearing and request.clearing.mode == "server":

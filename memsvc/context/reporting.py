@@ -20,6 +20,7 @@ from memsvc.context.session.history import History
 from memsvc.context.session.state import Calibration, Window
 from memsvc.context.window.budget import Plan
 from memsvc.context.window.calibration import correct
+from memsvc.llm.formats import FORMATS
 from memsvc.summaries.service import failure_warning
 
 
@@ -109,7 +110,7 @@ def warnings(history: History, options: Options, window: Window, draft: Draft) -
         found.append("Part of what came with the user's newest message did not fit, and was cut.")
     if history.answered and not options.compacts_now:
         found.append("The session ends with a reply. Send the user's next turn in `messages`.")
-    if draft.stale_thinking and options.format == "anthropic" and history.in_loop:
+    if draft.stale_thinking and FORMATS[options.format].signs_thinking and history.in_loop:
         reply = history.find(draft.stale_thinking[-1])
         if reply and reply.context_id is None and reply.seq > history.turn_seq:
             found.append("Thinking was left out because its reply was stored without `context_id`.")

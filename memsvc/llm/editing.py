@@ -4,7 +4,6 @@ from dataclasses import replace
 
 from pydantic_core import to_json
 
-from memsvc.llm.anthropic import read_arguments
 from memsvc.llm.messages import (
     Block,
     Call,
@@ -60,7 +59,7 @@ def cut_block(block: Block, cap_tokens: int) -> Block:
 
 
 def _cut_arguments(call: Call, cap_tokens: int) -> Json:
-    arguments = read_arguments(call.arguments)
+    arguments = call.arguments_object
     share = max(cap_tokens // max(len(arguments), 1), 24)
     cut = {}
     for key, value in arguments.items():

@@ -1,12 +1,13 @@
 """Checked access to the fields of a provider's object. Errors name the field."""
 
 from collections.abc import Callable, Collection
-from typing import Any, TypeVar
+from typing import TypeVar, cast
 
 from memsvc.errors import InvalidInput
 from memsvc.llm.messages import Block, Json, Text
 
 T = TypeVar("T")
+Choice = TypeVar("Choice", bound=str)
 
 _KINDS: dict[type, str] = {str: "a string", dict: "an object", list: "a list", bool: "a boolean"}
 
@@ -28,10 +29,10 @@ def identifier(source: Json, key: str) -> str:
     return value
 
 
-def one_of(source: Json, key: str, choices: Collection[str]) -> str:
+def one_of(source: Json, key: str, choices: Collection[Choice]) -> Choice:
     if (value := required(source, key, str)) not in choices:
         raise InvalidInput(key, f"must be one of {', '.join(choices)} in this `format`")
-    return value
+    return cast(Choice, value)
 
 
 def nested(source: Json, key: str, read: Callable[[Json], T]) -> T:
@@ -69,5 +70,5 @@ def only(source: Json, *keys: str) -> Json:
     return {key: value for key, value in source.items() if key in keys and value is not None}
 
 
-def without(source: Json, *keys: str) -> dict[str, Any]:
+def without(source: Json, *keys: str) -> Json:
     return {key: value for key, value in source.items() if key not in keys and value is not None}

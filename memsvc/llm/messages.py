@@ -13,7 +13,6 @@ from pydantic_core import from_json, to_json
 
 from memsvc.llm.tokens import estimate_image, estimate_json, estimate_pdf, estimate_text
 
-Format = Literal["anthropic", "openai", "openai-responses"]
 Role = Literal["user", "assistant", "tool", "system"]
 Json = dict[str, Any]
 
@@ -81,6 +80,17 @@ class Call:
         return arguments if isinstance(arguments, str) else to_json(arguments).decode()
 
     @property
+    def arguments_object(self) -> Json:
+        """OpenAI's models do not always write an object. What they wrote is then its `input`."""
+        if isinstance(self.arguments, dict):
+            return self.arguments
+        try:
+            parsed = from_json(self.arguments or "{}", allow_inf_nan=False, cache_strings=False)
+        except ValueError:
+            parsed = None
+        return parsed if isinstance(parsed, dict) else {"input": self.arguments}
+
+    @property
     def program_id(self) -> str | None:
         """Set if code that the provider runs made this call, and not the model itself."""
         caller = (self.native or {}).get("caller")
@@ -120,9 +130,10 @@ Block = Text | Media | Thinking | Compaction | Call | Result | Opaque
 class Message:
     role: Role
     blocks: Sequence[Block]
-    format: Format | None = None
     fields: Json | None = None
     """What its own provider takes beside the role and the content."""
+    format: str = ""
+    """The one that it was read from. Empty for what memsvc wrote."""
     known_tokens: int | None = None
     discarded: str | None = None
     """The stop reason, for a reply that its provider says must not be used."""
@@ -150,7 +161,7 @@ class Message:
 
     def holding(self, blocks: Sequence[Block]) -> "Message":
         """The same message with other blocks."""
-        return Message(self.role, blocks, self.format, self.fields)
+        return Message(self.role, blocks, self.fields, self.format)
 
 
 def text_of(blocks: Sequence[Block]) -> str:

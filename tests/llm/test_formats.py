@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from memsvc.errors import InvalidInput
 from memsvc.llm.editing import cut_text
-from memsvc.llm.formats import read_message, write_messages
+from memsvc.llm.formats import FORMATS, read_message
 from memsvc.llm.tokens import estimate_text
 from memsvc.llm.translation import translate, translate_tool
 
@@ -153,7 +153,7 @@ def test_escaped_json_is_searched_as_it_reads_and_sent_as_it_was():
     ):
         message = read_message("openai", body)
         assert message.text.endswith(r'{"name": "山田😀", "path": "C:\\u0041", "half": "\ud83d"}')
-        assert write_messages("openai", [message]) == [body]
+        assert FORMATS["openai"].write_request([], [message]) == {"messages": [body]}
 
 
 def test_encoded_data_is_not_counted_as_text():
@@ -189,7 +189,7 @@ def test_the_output_of_a_call_that_a_program_made_names_its_caller():
         {"type": "function_call_output", "call_id": "c", "output": "3"} | caller,
     ]
     messages = [read_message("openai-responses", item) for item in items]
-    assert write_messages("openai-responses", messages) == items
+    assert FORMATS["openai-responses"].write_request([], messages) == {"input": items}
 
 
 def test_a_whole_response_gives_only_what_the_model_wrote():

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from memsvc.llm.formats import read_message, strip_body, write_messages
+from memsvc.llm.formats import FORMATS, read_message, strip_body
 from memsvc.llm.messages import Thinking
 from memsvc.llm.thinking import TRACES, split_tags
 from tests.standins import Provider, Rejected, thinking, tool_use
@@ -24,7 +24,9 @@ OUTPUT = {"role": "assistant", "content": [{"type": "output_text", "text": TAGGE
 
 @pytest.mark.parametrize("reply", CHAT_REPLIES)
 def test_a_compatible_servers_thinking_goes_back_as_it_came(reply):
-    assert write_messages("openai", [read_message("openai", reply)]) == [reply]
+    assert FORMATS["openai"].write_request([], [read_message("openai", reply)]) == {
+        "messages": [reply]
+    }
 
 
 @pytest.mark.parametrize(
@@ -75,11 +77,11 @@ def test_a_tool_loop_is_accepted_by_servers_that_demand_their_thinking(dialect):
     reply = provider.send({"messages": [ask]}, "openai")["choices"][0]["message"]
     result = {"role": "tool", "tool_call_id": reply["tool_calls"][0]["id"], "content": "3"}
     messages = [read_message("openai", each) for each in (ask, reply, result)]
-    provider.send({"messages": write_messages("openai", messages)}, "openai")
+    provider.send(FORMATS["openai"].write_request([], messages), "openai")
 
     if dialect != "litellm":
         messages[1].blocks = [b for b in messages[1].blocks if not isinstance(b, Thinking)]
-        provider.send({"messages": write_messages("openai", messages)}, "openai")
+        provider.send(FORMATS["openai"].write_request([], messages), "openai")
     bare = [ask, REPLY | {"tool_calls": [CALL]}, result | {"tool_call_id": "c1"}]
     with pytest.raises(Rejected):
         provider.send({"messages": bare}, "openai")

@@ -7,6 +7,7 @@ from memsvc.context.options import Options
 from memsvc.context.session.history import Entry
 from memsvc.facts.pinned import PinnedFact
 from memsvc.llm import fields
+from memsvc.llm.formats import FORMATS
 from memsvc.llm.messages import MESSAGE_TOKENS, Json
 from memsvc.llm.quoting import enclose, escape, quote
 from memsvc.llm.tokens import estimate_json, estimate_text
@@ -16,7 +17,8 @@ _TOOL_USE_TOKENS = 560
 """The instructions that Anthropic adds once any tool is declared."""
 _BUILT_IN_TOOL_TOKENS = 1_800
 """The provider's own tools are declared by name, and their description is billed."""
-_APP_MARKERS = 2
+_CONVERSATION_MARKERS = 2
+"""Of the provider's cache markers, the app may use only the rest."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,9 +52,9 @@ def write_instructions(
     prompt = [block for block in prompt if block["text"].strip()]
     tools = [dict(translate_tool(tool, options.format)) for tool in options.tools]
 
-    # Anthropic takes four markers, and the conversation needs two.
+    kept = FORMATS[options.format].cache_markers - _CONVERSATION_MARKERS
     marked = [block for block in tools + prompt if "cache_control" in block]
-    for block in marked[:-_APP_MARKERS] if options.format == "anthropic" else marked:
+    for block in marked[:-kept] if kept > 0 else marked:
         del block["cache_control"]
 
     pinned = [{"type": "text", "text": write_pinned(facts)}] if facts else []

@@ -15,9 +15,10 @@ from memsvc.context.prompt.server_edits import find_compaction
 from memsvc.context.prompt.system_messages import place_system_messages, sets_effort
 from memsvc.context.prompt.thinking import PrefixHash
 from memsvc.context.prompt.tool_pairing import pair_tools
-from memsvc.context.session.history import Entry, History, is_paused
+from memsvc.context.session.history import Entry, History
 from memsvc.context.session.state import Cut, Window
 from memsvc.llm.editing import cut_block
+from memsvc.llm.formats import FORMATS, is_paused
 from memsvc.llm.messages import Block, Compaction, Message, Text, Thinking
 from memsvc.llm.quoting import speaker_label
 from memsvc.llm.translation import translate
@@ -37,6 +38,7 @@ class Layout:
     ) -> None:
         self.history = history
         self.options = options
+        self.format = FORMATS[options.format]
         self.instructions = instructions
         self.calendar = calendar
         self.turn_seq = turn_seq
@@ -79,9 +81,10 @@ class Layout:
         return Draft(slots, changes, turn_blocks, tokens, thinking_tokens, dropped)
 
     def prefix_hash(self) -> PrefixHash | None:
-        if self.options.format != "anthropic":
+        if not self.format.signs_thinking:
             return None
-        return PrefixHash(self.instructions.tools + self.instructions.system, self._hash_key)
+        instructions = self.instructions.tools + self.instructions.system
+        return PrefixHash(self.format, instructions, self._hash_key)
 
     def _turn(self, rounds: list[Round]) -> Round:
         return next(round for round in reversed(rounds) if round.seq <= self.turn_seq)
@@ -96,7 +99,7 @@ class Layout:
                 message = self._sendable(entry, window, entry is in_place, changes)
                 if message.blocks or sets_effort(message):
                     slots.append(Slot(message, entry))
-        _name_speakers(slots, self.options.format)
+        _name_speakers(slots)
         rounds = into_rounds(slots)
         for round in rounds:
             if round.seq <= window.cleared[0]:
@@ -108,10 +111,8 @@ class Layout:
             pair_tools(rounds, self.options.format, changes)
         for round in rounds if self._thinks else ():
             thinking.drop_trailing(round, changes)
-        if self.options.format == "anthropic" and any(
-            e.role == "system" for e in self.history.entries
-        ):
-            rounds = place_system_messages(rounds)
+        if self.format.strict_turns and any(e.role == "system" for e in self.history.entries):
+            rounds = place_system_messages(rounds, self.options.format)
         if self.options.pins:
             self.calendar.mark_gaps(rounds)
             turn = self._turn(rounds)
@@ -162,7 +163,7 @@ class Layout:
         self, slots: list[Slot], reply_starts: set[int], changes: list[Change]
     ) -> list[Slot]:
         """Puts a user turn wherever the provider needs one."""
-        strict = self.options.format == "anthropic"
+        strict = self.format.strict_turns
         laid: list[Slot] = []
         last: Message | None = None
 
@@ -191,7 +192,7 @@ def _is_final(message: Message | None) -> bool:
     return message is not None and message.role == "assistant" and not is_paused(message)
 
 
-def _name_speakers(slots: list[Slot], format: str) -> None:
+def _name_speakers(slots: list[Slot]) -> None:
     """Writes a name into the text where the format has no field for it.
 
     That is done for a person who answers in the model's place, and for a change of user.
@@ -201,7 +202,7 @@ def _name_speakers(slots: list[Slot], format: str) -> None:
         message, entry = slot.message, slot.entry
         if not (entry and (name := entry.body.get("name")) and message.words):
             continue
-        has_field = format == "openai" and "name" in (message.fields or ())
+        has_field = "name" in (message.fields or ())
         if message.role == "user":
             is_merged = index and slots[index - 1].message.role == "user"
             wanted = user_name not in (None, name) and (is_merged or not has_field)

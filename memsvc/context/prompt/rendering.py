@@ -6,11 +6,8 @@ from itertools import groupby
 from memsvc.context.prompt.draft import Draft, Slot, user_text
 from memsvc.context.prompt.layout import Layout
 from memsvc.context.prompt.server_edits import server_parameters
-from memsvc.llm.anthropic import write_block
-from memsvc.llm.formats import write_messages
 from memsvc.llm.messages import Block, Call, Json, Media, Message, Opaque, Result, Text
 
-_MARKERS = 4
 _SMALLEST_CACHED_TOKENS = 512
 _LOOKBACK_BLOCKS = 20
 _BEFORE_BLOCKS = user_text("Background, which you need not repeat:")
@@ -18,17 +15,18 @@ _BEFORE_WORDS = user_text("Answer this message:")
 
 
 def render(draft: Draft, layout: Layout) -> Json:
-    instructions, options = layout.instructions, layout.options
-    request: Json = {"tools": instructions.tools} if instructions.tools else {}
-    if options.format == "anthropic":
-        return request | _for_anthropic(draft, layout)
-    merged = _merge_user_messages(draft.slots, words_first=options.words_first)
-    written = write_messages(options.format, list(merged))
-    system = "\n\n".join(block["text"] for block in instructions.system)
-    if options.format == "openai":
-        opening = [{"role": "system", "content": system}] if system else []
-        return request | {"messages": opening + written}
-    return request | ({"instructions": system} if system else {}) | {"input": written}
+    format, options, tools = layout.format, layout.options, layout.instructions.tools
+    system, slots = layout.instructions.system, draft.slots
+    if format.cache_markers and options.cache_ttl != "off":
+        system, slots = _with_cache_markers(draft, layout)
+    if format.joins_user_messages:
+        messages = list(_merge_user_messages(slots, words_first=options.words_first))
+    else:
+        messages = [slot.message for slot in slots]
+    request = ({"tools": tools} if tools else {}) | format.write_request(system, messages)
+    if format.server_edits:
+        request |= server_parameters(draft.slots, layout.history, options)
+    return request
 
 
 def _merge_user_messages(slots: Sequence[Slot], *, words_first: bool) -> Iterator[Message]:
@@ -54,33 +52,26 @@ def _words_last(slots: list[Slot]) -> list[Slot]:
     return [_BEFORE_BLOCKS, *slots[:start], *slots[stop:], _BEFORE_WORDS, *slots[start:stop]]
 
 
-def _for_anthropic(draft: Draft, layout: Layout) -> Json:
-    instructions, options = layout.instructions, layout.options
-    messages = [slot.message for slot in draft.slots]
+def _with_cache_markers(draft: Draft, layout: Layout) -> tuple[list[Json], list[Slot]]:
+    """The system prompt and the messages."""
+    instructions, slots = layout.instructions, draft.slots.copy()
     system = instructions.system
     own = [b["cache_control"] for b in instructions.tools + system if "cache_control" in b]
-    if options.cache_ttl != "off":
-        marker = {"type": "ephemeral"}
-        # A longer life may not follow a shorter one.
-        if options.cache_ttl == "1h" and all(_lives_long(each) for each in own):
-            marker["ttl"] = "1h"
-        free = _MARKERS - len(own)
-        if system and not own and instructions.tokens >= _SMALLEST_CACHED_TOKENS:
-            # Before the user's facts, so that all users share the entry.
-            end = len(instructions.prompt) - 1
-            system[end] = system[end] | {"cache_control": marker}
-            free -= 1
-        for index in list(dict.fromkeys(_cache_points(draft, layout.turn_seq)))[:free]:
-            *rest, last = messages[index].blocks
-            marked = Opaque(write_block(last) | {"cache_control": marker})
-            messages[index] = messages[index].holding([*rest, marked])
-
-    request: Json = {}
-    if system:
-        plain = len(system) == 1 and "cache_control" not in system[0]
-        request["system"] = system[0]["text"] if plain else system
-    request["messages"] = write_messages("anthropic", messages)
-    return request | server_parameters(draft.slots, layout.history, options)
+    marker = {"type": "ephemeral"}
+    # A longer life may not follow a shorter one.
+    if layout.options.cache_ttl == "1h" and all(map(_lives_long, own)):
+        marker["ttl"] = "1h"
+    free = layout.format.cache_markers - len(own)
+    if system and not own and instructions.tokens >= _SMALLEST_CACHED_TOKENS:
+        # Before the user's facts, so that all users share the entry.
+        end = len(instructions.prompt) - 1
+        system[end] = system[end] | {"cache_control": marker}
+        free -= 1
+    for index in list(dict.fromkeys(_cache_points(draft, layout.turn_seq)))[:free]:
+        *rest, last = (message := slots[index].message).blocks
+        marked = Opaque(layout.format.write_block(last) | {"cache_control": marker})
+        slots[index] = Slot(message.holding([*rest, marked]), slots[index].entry)
+    return system, slots
 
 
 def _lives_long(marker: object) -> bool:

@@ -14,7 +14,7 @@ from pydantic_core import to_json
 from memsvc.context.prompt.draft import Change, Round, Slot
 from memsvc.context.session.history import Entry
 from memsvc.llm import fields
-from memsvc.llm.anthropic import write_block
+from memsvc.llm.formats.base import ProviderFormat
 from memsvc.llm.messages import Json, Thinking, count_tokens
 
 
@@ -33,13 +33,14 @@ def read_context_id(context_id: str | None) -> tuple[str, int] | None:
 class PrefixHash:
     """A running hash of a request, without its cache markers."""
 
-    def __init__(self, instructions: Iterable[Json], key: bytes) -> None:
+    def __init__(self, format: ProviderFormat, instructions: Iterable[Json], key: bytes) -> None:
+        self._write_block = format.write_block
         self._hash = hashlib.blake2b(key=key, digest_size=12)
         self._pending: list[Any] = [fields.without(each, "cache_control") for each in instructions]
 
     def add(self, *slots: Slot) -> None:
         for slot in slots:
-            self._pending += (slot.message.role, *map(write_block, slot.message.blocks))
+            self._pending += (slot.message.role, *map(self._write_block, slot.message.blocks))
 
     def hexdigest(self) -> str:
         if self._pending:

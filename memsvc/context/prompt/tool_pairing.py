@@ -1,6 +1,5 @@
 """Makes tool calls and results pair up as providers demand, whatever the stored history holds."""
 
-import math
 import re
 from collections import defaultdict, deque
 from collections.abc import Sequence
@@ -8,14 +7,11 @@ from dataclasses import replace
 
 from memsvc.context.models import EditType
 from memsvc.context.prompt.draft import Change, Round, Slot
-from memsvc.context.session.history import is_paused
-from memsvc.llm.anthropic import read_arguments
 from memsvc.llm.editing import with_arguments, with_id
-from memsvc.llm.formats import Format
+from memsvc.llm.formats import FORMATS, Format, is_paused
 from memsvc.llm.messages import Block, Call, Message, Opaque, Result, Text, count_tokens
 
 NO_RESULT = "No result was recorded: the call was interrupted."
-_LONGEST_ID = {"anthropic": 256, "openai": 40, "openai-responses": 64}
 _NOT_IN_IDS = re.compile(r"[^a-zA-Z0-9_-]")
 
 
@@ -30,7 +26,7 @@ class _Pairing:
     """Pairs by position, since real logs reuse ids."""
 
     def __init__(self, target: Format, changes: list[Change]) -> None:
-        self._target = target
+        self._target, self._format = target, FORMATS[target]
         self._changes = changes
         self._used: set[str] = set()
         self._running: dict[str, str] = {}
@@ -69,8 +65,8 @@ class _Pairing:
         for index, block in enumerate(blocks):
             if not isinstance(block, Call):
                 continue
-            if self._target == "openai" and _has_broken_arguments(block):
-                blocks[index] = block = with_arguments(block, read_arguments(block.arguments))
+            if self._format.parses_arguments and _has_broken_arguments(block):
+                blocks[index] = block = with_arguments(block, block.arguments_object)
                 slot.message = slot.message.holding(blocks)
                 self._changes.append(Change("blocks_replaced", slot.entry, 0, 0))
             sent = self._unique(block.id, slot.message.format)
@@ -83,11 +79,10 @@ class _Pairing:
                 slot.message = replace(slot.message, blocks=blocks)
                 self._changes.append(Change("call_renamed", slot.entry, 0, 0))
 
-    def _unique(self, call_id: str, source: Format | None) -> str:
-        # A server that speaks OpenAI's chat form must get its own long ids back.
-        longest = math.inf if source == self._target == "openai" else _LONGEST_ID[self._target]
-        sent = _NOT_IN_IDS.sub("_", call_id) if self._target == "anthropic" else call_id
-        while sent in self._used or len(sent) > longest:
+    def _unique(self, call_id: str, source: Format) -> str:
+        any_length = source == self._target and self._format.keeps_own_call_ids
+        sent = _NOT_IN_IDS.sub("_", call_id) if self._format.plain_call_ids else call_id
+        while sent in self._used or (len(sent) > self._format.longest_call_id and not any_length):
             suffix = f"_{len(self._used)}"
             sent = (sent[:30] if sent[:30] + suffix != sent else "_" + sent[:29]) + suffix
         self._used.add(sent)
@@ -100,7 +95,7 @@ class _Pairing:
         rest: list[Block] = []
         for block in slot.message.blocks:
             if not isinstance(block, Result):
-                is_item = isinstance(block, Opaque) and self._target == "openai-responses"
+                is_item = isinstance(block, Opaque) and self._format.has_items
                 (answers if is_item else rest).append(block)
                 continue
             queue = waiting.get(block.call_id)
@@ -119,7 +114,7 @@ def _has_broken_arguments(call: Call) -> bool:
     """Servers that speak OpenAI's chat form parse them, and a reply may have been cut off."""
     if not isinstance(call.arguments, str) or "custom" in (call.native or ()):
         return False
-    return not call.arguments or read_arguments(call.arguments) == {"input": call.arguments}
+    return not call.arguments or call.arguments_object == {"input": call.arguments}
 
 
 def _drop_unpaired_server_calls(
@@ -169,7 +164,7 @@ def _find_unpaired(rounds: Sequence[Round], target: Format) -> list[tuple[Slot, 
 def _goes_on(round: Round, target: Format) -> bool:
     """A provider runs its pending call when the turn that made it comes back unfinished."""
     calls = [block for slot in round.reply for block in slot.message.blocks if type(block) is Call]
-    if round.reply and round.reply[-1].message.format == target == "anthropic":
+    if round.reply and round.reply[-1].message.format == target and FORMATS[target].pauses_turns:
         unfinished = bool(calls) or is_paused(round.reply[-1].message)
     else:
         unfinished = any(call.program_id for call in calls)

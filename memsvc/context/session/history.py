@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from memsvc.llm.formats import read_message
+from memsvc.llm.formats import is_paused, read_message
 from memsvc.llm.messages import Call, Compaction, Json, Message, Opaque, Result, Text, Thinking
 
 _SILENT = (Thinking, Compaction)
@@ -67,13 +67,6 @@ def read_report(usage: Json | None, body: Json) -> tuple[Json | None, list[Json]
     edits = management.get("applied_edits") if isinstance(management, dict) else None
     listed = edits if isinstance(edits, list) else []
     return usage, [edit for edit in listed if isinstance(edit, dict)]
-
-
-def is_paused(message: Message) -> bool:
-    """Whether a reply stopped amid the provider's own tools, and is to be sent back to go on."""
-    last = message.blocks[-1]
-    paused = isinstance(last, Opaque) and bool(last.opens or last.closes)
-    return paused and message.role == "assistant" and message.format == "anthropic"
 
 
 @dataclass

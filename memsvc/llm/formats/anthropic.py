@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 
-from pydantic_core import from_json
-
 from memsvc.errors import InvalidInput
 from memsvc.llm import fields
+from memsvc.llm.formats.base import ProviderFormat
 from memsvc.llm.messages import (
     Block,
     Call,
@@ -20,7 +19,8 @@ from memsvc.llm.messages import (
     Thinking,
 )
 
-_ROLES: dict[str, Role] = {"user": "user", "assistant": "assistant", "system": "system"}
+_ROLES: tuple[Role, ...] = ("user", "assistant", "system")
+# A block in the wrong message is refused if it is listed here, and sent as text if listed below.
 _SENDER = {
     "tool_use": "assistant",
     "thinking": "assistant",
@@ -28,28 +28,66 @@ _SENDER = {
     "compaction": "assistant",
     "tool_result": "user",
 }
+_ONLY_FROM = {"tool_addition": "system", "tool_removal": "system", "fallback": "assistant"}
 _DISCARDED = ("refusal", "schema_enforcement_failed")
 _DECLINED = ("thinking", "redacted_thinking", "connector_text", "tool_use")
 _OPENAI_PARTS = ("image_url", "input_text", "output_text", "input_image", "input_file")
 _OTHER_FORMAT = "belongs to one of OpenAI's forms: set `format`"
 
 
-def read(body: Json) -> Message:
-    role = _ROLES[fields.one_of(body, "role", _ROLES)]
-    if body.get("tool_calls"):
-        raise InvalidInput("tool_calls", _OTHER_FORMAT)
-    if role == "system":
-        own = fields.only(body, "clear_at", "output_config")
+class AnthropicFormat(ProviderFormat):
+    longest_tool_name = 128
+    longest_call_id = 256
+    plain_call_ids = True
+    joins_user_messages = False
+    strict_turns = True
+    pauses_turns = True
+    signs_thinking = True
+    cache_markers = 4
+    server_edits = True
+    counts_tokens = True
+
+    def read(self, body: Json) -> Message:
+        role = fields.one_of(body, "role", _ROLES)
+        if body.get("tool_calls"):
+            raise InvalidInput("tool_calls", _OTHER_FORMAT)
+        own = fields.only(body, "clear_at", "output_config") if role == "system" else {}
         empty = "output_config" in own and body.get("content") is None
         blocks = [] if empty else fields.content(body, "content", lambda raw: _read(raw, role))
-        return Message(role, blocks, "anthropic", own)
-    blocks = fields.content(body, "content", lambda raw: _read(raw, role))
-    if role == "assistant":
-        reason = body.get("stop_reason")
-        discarded = reason if reason in _DISCARDED else None
-        return Message(role, _without_declined(blocks), "anthropic", discarded=discarded)
-    kinds = set(map(type, blocks))
-    return Message("tool" if Result in kinds and Text not in kinds else role, blocks, "anthropic")
+        if role == "assistant":
+            discarded = body["stop_reason"] if body.get("stop_reason") in _DISCARDED else None
+            return Message(role, _without_declined(blocks), discarded=discarded)
+        kinds = set(map(type, blocks))
+        return Message("tool" if Result in kinds and Text not in kinds else role, blocks, own)
+
+    def takes(self, block: Media | Opaque, role: Role) -> bool:
+        if isinstance(block, Media) or block.native["type"] == "document":
+            return role != "assistant" and super().takes(block, role)
+        return _ONLY_FROM.get(block.native["type"], role) == role
+
+    def write_block(self, block: Block) -> Json:
+        return _write(block)
+
+    def write_request(self, system: list[Json], messages: Sequence[Message]) -> Json:
+        """Neighbours of one role are merged, as the provider would merge them."""
+        written: list[Json] = []
+        for message in messages:
+            role = "user" if message.role == "tool" else message.role
+            content = list(map(_write, message.blocks))
+            if written and written[-1]["role"] == role != "system":
+                written[-1]["content"] += content
+            else:
+                written.append({"role": role, "content": content, **(message.fields or {})})
+        if not system:
+            return {"messages": written}
+        plain = len(system) == 1 and "cache_control" not in system[0]
+        return {"system": system[0]["text"] if plain else system, "messages": written}
+
+    def read_tool(self, tool: Json) -> Json | None:
+        return tool | {"parameters": tool["input_schema"]} if "input_schema" in tool else None
+
+    def write_tool(self, function: Json, parameters: Json) -> Json:
+        return function | {"input_schema": parameters}
 
 
 def _without_declined(blocks: list[Block]) -> list[Block]:
@@ -139,7 +177,7 @@ def _read_result(raw: Json) -> Result:
     )
 
 
-def write_block(block: Block) -> Json:
+def _write(block: Block) -> Json:
     if block.native is not None:
         return block.native
     match block:
@@ -151,7 +189,7 @@ def write_block(block: Block) -> Json:
                 source = {"type": "base64", "media_type": block.media_type, "data": block.data}
             return {"type": "image" if block.kind == "image" else "document", "source": source}
         case Call():
-            arguments = read_arguments(block.arguments)
+            arguments = block.arguments_object
             return {"type": "tool_use", "id": block.id, "name": block.name, "input": arguments}
         case Result():
             result: Json = {"type": "tool_result", "tool_use_id": block.call_id}
@@ -169,32 +207,8 @@ def write_block(block: Block) -> Json:
 
 
 def _write_all(blocks: Sequence[Block]) -> list[Json]:
-    return [write_block(block) for block in blocks if _says(block)]
+    return [_write(block) for block in blocks if _says(block)]
 
 
 def _says(block: Block) -> bool:
     return not isinstance(block, Text) or bool(block.text.strip())
-
-
-def read_arguments(arguments: Json | str) -> Json:
-    """Anthropic takes only an object, and OpenAI's models do not always write one."""
-    if isinstance(arguments, dict):
-        return arguments
-    try:
-        parsed = from_json(arguments or "{}", allow_inf_nan=False, cache_strings=False)
-    except ValueError:
-        parsed = None
-    return parsed if isinstance(parsed, dict) else {"input": arguments}
-
-
-def write(messages: Sequence[Message]) -> list[Json]:
-    """Neighbours of one role are merged, as the provider would merge them."""
-    written: list[Json] = []
-    for message in messages:
-        role = "user" if message.role == "tool" else message.role
-        content = list(map(write_block, message.blocks))
-        if written and written[-1]["role"] == role != "system":
-            written[-1]["content"] += content
-        else:
-            written.append({"role": role, "content": content, **(message.fields or {})})
-    return written

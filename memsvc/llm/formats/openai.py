@@ -3,11 +3,13 @@
 import re
 from collections.abc import Sequence
 from itertools import groupby
+from operator import attrgetter
 
 from pydantic_core import to_json
 
 from memsvc.errors import InvalidInput
 from memsvc.llm import fields
+from memsvc.llm.formats.base import ProviderFormat
 from memsvc.llm.messages import (
     Block,
     Call,
@@ -35,9 +37,63 @@ _NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 _DATA_URL = re.compile(r"data:([^;,]{1,100});base64,")
 
 
-def read(body: Json) -> Message:
-    if "choices" in body and "role" not in body:
-        return _read_completion(body)
+class ChatFormat(ProviderFormat):
+    longest_call_id = 40
+    # Other servers speak this form too. Some put a signature into the id, and some parse the JSON.
+    keeps_own_call_ids = True
+    parses_arguments = True
+
+    def read(self, body: Json) -> Message:
+        if "choices" not in body or "role" in body:
+            return _read_message(body)
+        replies = fields.each(body, "choices", lambda raw: fields.nested(raw, "message", self.read))
+        if not replies:
+            raise InvalidInput("choices", "must not be empty")
+        return replies[0]
+
+    def takes(self, block: Media | Opaque, role: Role) -> bool:
+        is_pdf_by_url = isinstance(block, Media) and block.kind == "pdf" and not block.data
+        return role == "user" and (block.native is not None or not is_pdf_by_url)
+
+    def write_block(self, block: Block) -> Json:
+        if block.native is not None:
+            return block.native
+        if not isinstance(block, Media):
+            return {"type": "text", "text": text_of([block])}
+        url = write_url(block)
+        if block.kind == "image":
+            return {"type": "image_url", "image_url": {"url": url}}
+        return {"type": "file", "file": {"filename": "document.pdf", "file_data": url}}
+
+    def write_request(self, system: list[Json], messages: Sequence[Message]) -> Json:
+        written: list[Json] = [{"role": "system", "content": join_text(system)}] if system else []
+        sent_ids: dict[str, str] = {}
+        for role, group in groupby(messages, attrgetter("role")):
+            if role == "assistant":
+                written += _write_replies(list(group))
+                calls = written[-1].get("tool_calls", ())
+                sent_ids = {unsigned_id(call["id"]): call["id"] for call in calls}
+            elif role == "tool":
+                results = (b for message in group for b in message.blocks if isinstance(b, Result))
+                written += (_write_result(result, sent_ids) for result in results)
+            else:
+                written += map(self._write_input, group)
+        return {"messages": written}
+
+    def _write_input(self, message: Message) -> Json:
+        first = message.blocks[0]
+        plain = isinstance(first, Text) and len(message.blocks) == 1 and first.text
+        content = plain or list(map(self.write_block, message.blocks))
+        return {"role": message.role, "content": content, **(message.fields or {})}
+
+    def read_tool(self, tool: Json) -> Json | None:
+        return tool["function"] if isinstance(tool.get("function"), dict) else None
+
+    def write_tool(self, function: Json, parameters: Json) -> Json:
+        return {"type": "function", "function": function | {"parameters": parameters}}
+
+
+def _read_message(body: Json) -> Message:
     sender = fields.one_of(body, "role", _ALL_ROLES)
     role = _ALL_ROLES[sender]
     own: Json = {"role": sender} if sender == "developer" else {}
@@ -48,11 +104,12 @@ def read(body: Json) -> Message:
     if role == "tool":
         # The older `function` role pairs by name.
         call_id = fields.identifier(body, "tool_call_id" if sender == "tool" else "name")
-        return Message(role, [Result(unsigned_id(call_id), blocks)], "openai")
+        return Message(role, [Result(unsigned_id(call_id), blocks)])
     if role == "assistant":
         body, thinking = split_chat_reply(body)
         if thinking:
-            blocks.insert(0, _read_thinking(thinking))
+            text = "\n".join(value for value in thinking.values() if isinstance(value, str))
+            blocks.insert(0, Thinking(text, to_json(thinking).decode(), thinking))
         if refusal := fields.optional(body, "refusal", str):
             blocks.append(Text(refusal))
         audio = fields.optional(body, "audio", dict)
@@ -63,19 +120,7 @@ def read(body: Json) -> Message:
             name, arguments = fields.nested(body, "function_call", _read_function)
             blocks.append(Call(name, name, arguments))
         own |= fields.only(body, "reasoning_content")
-    return Message(role, blocks, "openai", own)
-
-
-def _read_thinking(native: Json) -> Thinking:
-    text = "\n".join(value for value in native.values() if isinstance(value, str))
-    return Thinking(text, to_json(native).decode(), native)
-
-
-def _read_completion(body: Json) -> Message:
-    choices = fields.each(body, "choices", lambda choice: fields.nested(choice, "message", read))
-    if not choices:
-        raise InvalidInput("choices", "must not be empty")
-    return choices[0]
+    return Message(role, blocks, own)
 
 
 def _read_part(raw: Json) -> Block:
@@ -107,6 +152,10 @@ def write_url(media: Media) -> str | None:
     return f"data:{media.media_type};base64,{media.data}" if media.data else media.url
 
 
+def join_text(blocks: list[Json]) -> str:
+    return "\n\n".join(block["text"] for block in blocks)
+
+
 def _read_call(raw: Json) -> Call:
     call_id = fields.identifier(raw, "id")
     if raw.get("type") == "custom":
@@ -123,20 +172,11 @@ def _read_function(raw: Json) -> tuple[str, str]:
     return fields.identifier(raw, "name"), fields.required(raw, "arguments", str)
 
 
-def write(messages: Sequence[Message]) -> list[Json]:
-    written: list[Json] = []
-    for is_reply, group in groupby(messages, lambda message: message.role == "assistant"):
-        run = list(group)
-        if not is_reply:
-            calls = written[-1].get("tool_calls", ()) if written else ()
-            sent_ids = {unsigned_id(call["id"]): call["id"] for call in calls}
-            written += (each for message in run for each in _write_input(message, sent_ids))
-        elif len(run) > 1 and any(isinstance(b, Call) for each in run for b in each.blocks):
-            # Results must directly follow the one message that holds all the calls.
-            written.append(_write_reply(run[-1].holding([b for each in run for b in each.blocks])))
-        else:
-            written += map(_write_reply, run)
-    return written
+def _write_replies(run: list[Message]) -> list[Json]:
+    if len(run) > 1 and any(isinstance(block, Call) for each in run for block in each.blocks):
+        # Results must directly follow the one message that holds all the calls.
+        run = [run[-1].holding([block for each in run for block in each.blocks])]
+    return list(map(_write_reply, run))
 
 
 def _write_reply(message: Message) -> Json:
@@ -161,28 +201,6 @@ def _write_call(call: Call) -> Json:
     return call.native or {"id": call.id, "type": "function", "function": function}
 
 
-def _write_input(message: Message, sent_ids: dict[str, str]) -> list[Json]:
-    if message.role == "tool":
-        return [
-            {
-                "role": "tool",
-                "tool_call_id": sent_ids.get(block.call_id, block.call_id),
-                "content": text_of(block.content),
-            }
-            for block in message.blocks
-            if isinstance(block, Result)
-        ]
-    first = message.blocks[0]
-    plain = isinstance(first, Text) and len(message.blocks) == 1 and first.text
-    content = plain or list(map(_write_part, message.blocks))
-    return [{"role": message.role, "content": content, **(message.fields or {})}]
-
-
-def _write_part(block: Block) -> Json:
-    if block.native is not None:
-        return block.native
-    if not isinstance(block, Media):
-        return {"type": "text", "text": text_of([block])}
-    if block.kind == "image":
-        return {"type": "image_url", "image_url": {"url": write_url(block)}}
-    return {"type": "file", "file": {"filename": "document.pdf", "file_data": write_url(block)}}
+def _write_result(result: Result, sent_ids: dict[str, str]) -> Json:
+    call_id = sent_ids.get(result.call_id, result.call_id)
+    return {"role": "tool", "tool_call_id": call_id, "content": text_of(result.content)}

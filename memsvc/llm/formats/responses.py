@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 from memsvc.errors import InvalidInput
 from memsvc.llm import fields
+from memsvc.llm.formats.base import ProviderFormat
+from memsvc.llm.formats.openai import ROLES, join_text, read_url, write_url
 from memsvc.llm.messages import (
     Block,
     Call,
@@ -18,29 +20,55 @@ from memsvc.llm.messages import (
     Thinking,
     text_of,
 )
-from memsvc.llm.openai import ROLES, read_url, write_url
 
 _NOT_FOR_THE_PROVIDER = ("created_at", "metadata", "created_by")
 _CALL_FIELDS = ("type", "id", "call_id", "name", "arguments", "input", "caller", "namespace")
 _OTHER_FORMS = ("tool_use", "tool_result", "image_url")
 
 
-def read(body: Json) -> Message:
-    if body.get("object") == "response":
-        items = fields.each(body, "output", read)
-        # Only the model writes a reply. Anything else there would make later requests invalid.
-        blocks = [
-            block
-            for item in items
-            for block in item.blocks
-            if item.role == "assistant" or (item.role == "tool" and isinstance(block, Opaque))
-        ]
-        return Message("assistant", blocks, "openai-responses")
-    kind = fields.optional(body, "type", str) or "message"
-    if kind == "message":
-        return _read_message(body)
-    role, block = _read_item(kind, body)
-    return Message(role, [block], "openai-responses")
+class ResponsesFormat(ProviderFormat):
+    history_field = "input"
+    has_items = True
+
+    def read(self, body: Json) -> Message:
+        if body.get("object") == "response":
+            # Only the model writes a reply. Anything else there would make later requests invalid.
+            blocks = [
+                block
+                for item in fields.each(body, "output", self.read)
+                for block in item.blocks
+                if item.role == "assistant" or (item.role == "tool" and isinstance(block, Opaque))
+            ]
+            return Message("assistant", blocks)
+        if (kind := fields.optional(body, "type", str) or "message") == "message":
+            return _read_message(body)
+        role, block = _read_item(kind, body)
+        return Message(role, [block])
+
+    def write_block(self, block: Block) -> Json:
+        return _write_part(block)
+
+    def write_request(self, system: list[Json], messages: Sequence[Message]) -> Json:
+        items: list[Json] = []
+        calls: dict[str, Json] = {}
+        reasoned = False
+        for message in messages:
+            if message.role in ("user", "system"):
+                content = _write_content(message.blocks)
+                items.append({"role": message.role, "content": content, **(message.fields or {})})
+                reasoned = False
+                continue
+            for block in message.blocks:
+                reasoned = message.role == "assistant" and (reasoned or isinstance(block, Thinking))
+                items.append(_write_item(block, calls, keep_id=reasoned))
+        return ({"instructions": join_text(system)} if system else {}) | {"input": items}
+
+    def read_tool(self, tool: Json) -> Json | None:
+        return tool if tool.get("type") == "function" else None
+
+    def write_tool(self, function: Json, parameters: Json) -> Json:
+        # This API alone is strict unless told otherwise.
+        return {"type": "function", "strict": False, **function, "parameters": parameters}
 
 
 def _read_message(body: Json) -> Message:
@@ -49,9 +77,9 @@ def _read_message(body: Json) -> Message:
         raise InvalidInput("tool_calls", "belongs to the `openai` format")
     blocks = fields.content(body, "content", _read_part)
     if sender != "assistant":
-        return Message(ROLES[sender], blocks, "openai-responses", {"role": sender})
+        return Message(ROLES[sender], blocks, {"role": sender})
     native = fields.only(body, "id", "status", "phase")
-    return Message("assistant", [Text(text_of(blocks), native)], "openai-responses")
+    return Message("assistant", [Text(text_of(blocks), native)])
 
 
 def _read_part(raw: Json) -> Block:
@@ -104,22 +132,6 @@ def _read_item(kind: str, raw: Json) -> tuple[Role, Block]:
     if kind == "mcp_approval_response":
         return "tool", Opaque(native)
     return "assistant", Opaque(native, opens=call)
-
-
-def write(messages: Sequence[Message]) -> list[Json]:
-    items: list[Json] = []
-    calls: dict[str, Json] = {}
-    reasoned = False
-    for message in messages:
-        if message.role in ("user", "system"):
-            content = _write_content(message.blocks)
-            items.append({"role": message.role, "content": content, **(message.fields or {})})
-            reasoned = False
-            continue
-        for block in message.blocks:
-            reasoned = message.role == "assistant" and (reasoned or isinstance(block, Thinking))
-            items.append(_write_item(block, calls, keep_id=reasoned))
-    return items
 
 
 def _write_item(block: Block, calls: dict[str, Json], *, keep_id: bool) -> Json:
