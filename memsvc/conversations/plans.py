@@ -13,13 +13,14 @@ from memsvc.errors import Conflict, InvalidInput
 from memsvc.facts.adding import choose_facts
 from memsvc.facts.versions import KEY_PREFIX, Version, add_versions
 from memsvc.recall.chunks import add_chunks
+from memsvc.store.expressions import among
 from memsvc.store.messages import StoredMessage, StoredSession
 from memsvc.store.scope import Scope, active, select_stored, update_own
 from memsvc.store.tables.conversations import messages, sessions
 
 _KNOWN = select_stored(messages, *messages.c["public_id", "seq", "digest"], active(messages)).where(
     messages.c.session_id == bindparam("session"),
-    messages.c.public_id.in_(bindparam("ids", expanding=True)),
+    among(messages.c.public_id, "ids"),
 )
 _ADVANCE = update_own(sessions).where(sessions.c.id == bindparam("session"))
 _COLUMNS = [each.name for each in fields(StoredMessage)]

@@ -1,45 +1,30 @@
 """The chunks that await a vector: all those that the current encoder has not embedded."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from sqlalchemy import Connection, bindparam, func, select, union_all
 
-from sqlalchemy import BigInteger, Connection, bindparam, func, select, tuple_
-
+from memsvc.store.expressions import among
 from memsvc.store.scope import Scope, select_stored, update_own
 from memsvc.store.tables.chunks import chunks
 from memsvc.store.tables.conversations import messages
 
+NEW = 0
+"""In place of an encoder's id, on a chunk that never had a vector."""
+_OUTDATED = 1  # No encoder has this id either.
 
-class Queue(NamedTuple):
-    """One user's chunks that were last embedded by one encoder, or by none (0)."""
-
-    encoder_id: int
-    user_id: int
-
-
-_QUEUE = (chunks.c.encoder, chunks.c.user_id)
-# With `>`, SQLite would step over every row of the queue before.
-_FIRST_QUEUE_FROM = (
-    select(*_QUEUE)
-    .where(
-        tuple_(*_QUEUE) >= tuple_(*(bindparam(name, type_=BigInteger) for name in Queue._fields))
-    )
-    .order_by(*_QUEUE)
-    .limit(1)
-)
+_encoder, _current = chunks.c.encoder, bindparam("encoder_id", type_=chunks.c.encoder.type)
+# Unlike `!=`, two ranges can use the index.
+_COUNT = select(func.count()).where((_encoder < _current) | (_encoder > _current))
+_OTHER_ENCODER = union_all(
+    select(_encoder).where(_encoder > NEW, _encoder < _current),
+    select(_encoder).where(_encoder > _current),
+).limit(1)
 _NEWEST = (
     select_stored(chunks, *chunks.c["id", "message_id", "speaker", "start", "stop"])
     .where(chunks.c.encoder == bindparam("encoder_id"))
     .order_by(chunks.c.id.desc())
     .limit(bindparam("limit"))
 )
-_TEXTS = select_stored(messages, messages.c.id, messages.c.text).where(
-    messages.c.id.in_(bindparam("ids", expanding=True))
-)
-# Unlike `!=`, two ranges can use the index.
-_COUNT = select(func.count()).where(
-    (chunks.c.encoder < bindparam("encoder_id")) | (chunks.c.encoder > bindparam("encoder_id"))
-)
+_TEXTS = select_stored(messages, messages.c.id, messages.c.text).where(among(messages.c.id, "ids"))
 _OUTDATE = update_own(chunks).where(
     chunks.c.id.in_(
         select_stored(chunks, chunks.c.id)
@@ -49,22 +34,10 @@ _OUTDATE = update_own(chunks).where(
     )
 )
 
-NEW = Queue(0, 0)
-"""Comes before the queues of chunks that never had a vector."""
-OUTDATED = Queue(1, 0)
-"""Comes before all other queues. No encoder has the id 1."""
 
-
-def queues_after(connection: Connection, encoder_id: int, after: Queue) -> Iterator[Queue]:
-    """Hops through the index, so the cost does not depend on how long the queues are."""
-    start = Queue(after.encoder_id, after.user_id + 1)
-    while row := connection.execute(_FIRST_QUEUE_FROM, start._asdict()).first():
-        found = Queue(*row)
-        if found.encoder_id == encoder_id:
-            start = Queue(encoder_id + 1, 0)
-        else:
-            yield found
-            start = Queue(found.encoder_id, found.user_id + 1)
+def find_other_encoder(connection: Connection, encoder_id: int) -> int | None:
+    """One whose vectors are still to be replaced."""
+    return connection.scalar(_OTHER_ENCODER, {"encoder_id": encoder_id})
 
 
 def count_backlog(connection: Connection, encoder_id: int) -> int:
@@ -73,13 +46,13 @@ def count_backlog(connection: Connection, encoder_id: int) -> int:
 
 def outdate_some(scope: Scope, encoder_id: int) -> bool:
     """Put a batch of the user's embedded chunks back in the backlog. False if there were none."""
-    return scope.run(_OUTDATE, encoder_id=encoder_id, encoder=OUTDATED.encoder_id).rowcount > 0
+    return scope.run(_OUTDATE, encoder_id=encoder_id, encoder=_OUTDATED).rowcount > 0
 
 
-def load_texts(scope: Scope, queue: Queue, limit: int) -> dict[int, str]:
-    """What to embed for the newest chunks of the queue, by chunk id."""
-    rows = scope.run(_NEWEST, encoder_id=queue.encoder_id, limit=limit).all()
-    texts = dict(scope.run(_TEXTS, ids=list({row.message_id for row in rows})).all())
+def load_texts(scope: Scope, encoder_id: int, limit: int) -> dict[int, str]:
+    """What to embed for the newest chunks that have that encoder, by chunk id."""
+    rows = scope.run(_NEWEST, encoder_id=encoder_id, limit=limit).all()
+    texts = dict(scope.run(_TEXTS, ids=[row.message_id for row in rows]).all())
     return {
         row.id: (f"{row.speaker}: " if row.speaker else "")
         + texts[row.message_id][row.start : row.stop]

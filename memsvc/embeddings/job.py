@@ -1,29 +1,28 @@
 """The job that gives each chunk its vector."""
 
 from collections.abc import Callable
-from itertools import islice, takewhile
 
 import numpy as np
 import structlog
 from prometheus_client import Counter
+from sqlalchemy import bindparam
 
-from memsvc.embeddings.backlog import NEW, OUTDATED, Queue, load_texts, queues_after
+from memsvc.embeddings.backlog import NEW, find_other_encoder, load_texts
 from memsvc.embeddings.models import Encoder
 from memsvc.embeddings.recent import RecentVectors
 from memsvc.embeddings.runtimes import Floats
 from memsvc.embeddings.stored import Encoded, save_vectors
 from memsvc.machine import CORES
 from memsvc.store.database import Database
+from memsvc.store.round_robin import RoundRobin
 from memsvc.store.scope import Scope
+from memsvc.store.tables.chunks import chunks
 
 log = structlog.get_logger()
 
 EMBEDDED = Counter("memsvc_chunks_embedded", "Chunks whose vector this process committed.")
 FAILED = Counter("memsvc_chunks_failed", "Chunks that broke the encoder. Keywords still find them.")
 
-# Users share leases, so that a turn of chat does not cost a lease of its own.
-_LEASES = 64
-_LEASE_SECONDS = 10
 # A step takes about a third of a second, whether the chunks are short or long.
 _STEP_CHUNKS = 16 * CORES
 _STEP_BYTES = 3_000 * CORES
@@ -46,42 +45,41 @@ class EmbeddingJob:
         self._recent = recent
         self._on_saved = on_saved
         # Two rounds, so that new messages never wait for the end of a change of model.
-        self._last_served = {NEW: NEW, OUTDATED: OUTDATED}
+        has_encoder = chunks.c.encoder == bindparam("encoder_id")
+        self._new = RoundRobin(database, "embedding", chunks, has_encoder)
+        self._outdated = RoundRobin(database, "embedding", chunks, has_encoder)
+        self._other_encoder: int | None = None
 
     def step(self) -> bool:
         self._recent.forget()
-        work = [self._claim(start) for start in self._last_served]
-        for texts in work:
-            self._embed(texts)
-        return any(work)
+        new = self._embed_some(self._new, NEW)
+        # Models seldom change, so a busy job does not keep looking for the vectors of an old one.
+        if self._other_encoder or not new:
+            with self._database.backend.autocommit() as connection:
+                self._other_encoder = find_other_encoder(connection, self._encoder.id)
+        if self._other_encoder:
+            return self._embed_some(self._outdated, self._other_encoder) or new
+        return new
 
-    def _claim(self, start: Queue) -> dict[tuple[int, int], str]:
-        """A step's worth of texts, by user and chunk, from the queues whose turn it is."""
+    def _embed_some(self, waiting: RoundRobin, encoder_id: int) -> bool:
+        work = self._claim(waiting, encoder_id)
+        self._embed(work)
+        return bool(work)
+
+    def _claim(self, waiting: RoundRobin, encoder_id: int) -> dict[tuple[int, int], str]:
+        """A step's worth of texts, by user and chunk."""
         work: dict[tuple[int, int], str] = {}
         size = 0
-        for queue in self._next_queues(start):
-            self._last_served[start] = queue
-            lease = f"embedding-{queue.user_id % _LEASES}"
-            if not self._database.leases.hold(lease, _LEASE_SECONDS):
-                continue
-            with self._database.background_read(queue.user_id) as scope:
-                texts = load_texts(scope, queue, _STEP_CHUNKS - len(work))
+        for user_id in waiting.users(encoder_id=encoder_id):
+            with self._database.background_read(user_id) as scope:
+                texts = load_texts(scope, encoder_id, _STEP_CHUNKS - len(work))
             for chunk, text in texts.items():
-                work[queue.user_id, chunk] = text
+                work[user_id, chunk] = text
                 size += len(text.encode())
                 # A multiple of the number of cores leaves none of them idle.
                 if len(work) == _STEP_CHUNKS or (size >= _STEP_BYTES and len(work) % CORES == 0):
                     return work
         return work
-
-    def _next_queues(self, start: Queue) -> list[Queue]:
-        """Those after the one served last. At the end of the round, it starts again."""
-        last, self._last_served[start] = self._last_served[start], start
-        with self._database.backend.snapshot() as connection:
-            found = queues_after(connection, self._encoder.id, last)
-            in_round = takewhile(lambda queue: start == OUTDATED or queue < OUTDATED, found)
-            queues = list(islice(in_round, _STEP_CHUNKS))
-        return queues if queues or last == start else self._next_queues(start)
 
     def _embed(self, work: dict[tuple[int, int], str]) -> None:
         vectors = {(user, text): self._recent.get(user, text) for (user, _), text in work.items()}

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from sqlalchemy import bindparam, exists, func
 
 from memsvc.embeddings.runtimes import Floats
+from memsvc.store.expressions import among
 from memsvc.store.scope import Scope, owned, select_stored, update_own
 from memsvc.store.tables.chunks import chunks
 from memsvc.store.tables.statements import profile_backlog
@@ -33,7 +34,7 @@ _FINISHED_MESSAGES = (
     # Without the zero, SQLite walks all of the user's chunks to get them in distinct order.
     select_stored(chunks, chunks.c.user_id, chunks.c.message_id + 0)
     .where(
-        chunks.c.id.in_(bindparam("ids", expanding=True)),
+        among(chunks.c.id, "ids"),
         chunks.c.role == "user",
         ~exists().where(
             _other.c.user_id == chunks.c.user_id,

@@ -13,8 +13,8 @@ from typing import Any
 
 from sqlalchemy import Column, ColumnElement, Table, and_, func, true
 
+from memsvc.store.expressions import contains
 from memsvc.store.scope import AnySelect, select_stored
-from memsvc.store.tables.base import contains
 from memsvc.store.tables.chunks import chunks
 from memsvc.store.tables.contexts import contexts, shown_snippets, windows
 from memsvc.store.tables.conversations import inactive_messages, messages

@@ -7,9 +7,9 @@ from sqlalchemy import literal, or_
 
 from memsvc.llm.formats import read_message, strip_body
 from memsvc.llm.thinking import TRACES
+from memsvc.store.expressions import contains
 from memsvc.store.messages import MESSAGES, StoredMessage, load_messages
 from memsvc.store.scope import Scope, select_stored
-from memsvc.store.tables.base import contains
 from memsvc.store.tables.conversations import messages
 
 _BODIES_PER_READ = 200

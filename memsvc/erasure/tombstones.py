@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from sqlalchemy import Connection, Table, bindparam, select, text
 
 from memsvc.store.database import Database
-from memsvc.store.scope import UserRef, slices
+from memsvc.store.expressions import among
+from memsvc.store.scope import UserRef
 from memsvc.store.tables.erasures import tombstones
 
 _FIND = select(tombstones.c.mark).where(
     tombstones.c.subject == bindparam("subject"),
-    tombstones.c.mark.in_(bindparam("marks", expanding=True)),
+    among(tombstones.c.mark, "marks"),
 )
 # The fastest way that each database has. An erased user may leave 100,000 tombstones.
 _ADD_ROW = "INSERT OR IGNORE INTO tombstones (subject, mark) VALUES (?, ?)"
@@ -81,8 +82,7 @@ def add_tombstones(connection: Connection, subject: int, marks: Iterable[int]) -
 
 
 def find_tombstones(connection: Connection, subject: int, marks: Collection[int]) -> set[int]:
-    parts = ({"subject": subject, "marks": part} for part in slices(list(marks)))
-    return {mark for part in parts for mark in connection.scalars(_FIND, part)}
+    return set(connection.scalars(_FIND, {"subject": subject, "marks": marks})) if marks else set()
 
 
 def all_tombstones(connection: Connection, subject: int) -> Sequence[int]:

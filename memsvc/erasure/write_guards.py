@@ -18,6 +18,7 @@ from memsvc.erasure.transaction import TARGETS, Erasure
 from memsvc.erasure.users import erase_user_batch
 from memsvc.errors import Erased
 from memsvc.store.database import Database
+from memsvc.store.expressions import among
 from memsvc.store.messages import StoredMessage
 from memsvc.store.scope import Scope, UserRef, select_stored
 from memsvc.store.tables.contexts import contexts
@@ -35,6 +36,7 @@ _LAST_TAINTED = (
     .limit(1)
 )
 _TAINTED = _LAST_TAINTED.where(contexts.c.public_id == bindparam("id"))
+_SOURCES = TARGETS.where(among(messages.c.id, "ids"))
 _EVER_ERASED = select(exists().where(erasures.c.subject == bindparam("subject")))
 _EXPIRED_UNDER_KEY = EXPIRED_VERSIONS.where(facts.c.key == bindparam("key"))
 
@@ -112,8 +114,8 @@ class WriteGuards:
     def storable(self, scope: Scope, kind: Derived, rows: Sequence[Row]) -> list[Row]:
         """Of new derived rows, those whose message is still there and that were never erased."""
         marks = Marks(self._database, scope.user)
-        sources = TARGETS.where(messages.c.id.in_({row["message_id"] for row in rows}))
-        names = {each.id: (each.session, each.public_id) for each in scope.run(sources)}
+        sources = scope.run(_SOURCES, ids=[row["message_id"] for row in rows])
+        names = {each.id: (each.session, each.public_id) for each in sources}
         marked = [
             (marks.row(kind.table, [*name, *(row[each.name] for each in kind.named_by)]), row)
             for row in rows

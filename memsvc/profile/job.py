@@ -3,9 +3,10 @@
 import threading
 from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
+from itertools import islice
 
 import numpy as np
-from sqlalchemy import BindParameter, bindparam, select
+from sqlalchemy import bindparam, func, select
 
 from memsvc.embeddings.models import Encoder
 from memsvc.embeddings.runtimes import Floats
@@ -20,6 +21,8 @@ from memsvc.profile.index import LINK_TYPE, ProfileIndex, StatementRow
 from memsvc.recall.chunks import find_tags
 from memsvc.recall.index.cache import IndexCache
 from memsvc.store.database import Database
+from memsvc.store.expressions import among
+from memsvc.store.round_robin import RoundRobin
 from memsvc.store.scope import AnyRow, Scope, delete_own, owned, select_stored
 from memsvc.store.tables.chunks import chunks
 from memsvc.store.tables.conversations import messages
@@ -28,35 +31,39 @@ from memsvc.text.normalising import fold
 from memsvc.text.sentences import Span
 from memsvc.text.terms import find_terms, hash_terms
 
-# Users share leases, so that a turn of chat does not cost a lease of its own.
-_LEASES, _LEASE_SECONDS = 64, 10
-_STEP_MESSAGES, _STEP_CHARACTERS = 64, 20_000
+_STEP_USERS = 4
+_TURN_MESSAGES, _TURN_TOKENS = 64, 8_000
 _UNREVIEWED_STEPS = 10_000
 # Above every real id, for rows that have yet to get theirs.
 _PROVISIONAL = 2**60
 
-_IDS: BindParameter[list[int]] = bindparam("ids", expanding=True)
 _waiting = profile_backlog.c
-_NEXT_USER = (
-    select(_waiting.user_id)
-    .where(_waiting.user_id > bindparam("after"))
-    .order_by(_waiting.user_id)
-    .limit(1)
+_tokens_before = func.sum(messages.c.tokens).over(
+    order_by=_waiting.message_id.desc(), rows=(None, -1)
 )
-_WAITING = (
-    select_stored(
-        profile_backlog, *messages.c["id", "session_id", "created_at", "metadata", "text"]
-    )
+_newest = (
+    select_stored(profile_backlog, _waiting.message_id, _tokens_before.label("tokens_before"))
     .join(messages, owned(messages) & (messages.c.id == _waiting.message_id))
     .order_by(_waiting.message_id.desc())
-    .limit(_STEP_MESSAGES)
-    .execution_options(yield_per=8)
+    .limit(_TURN_MESSAGES)
+    .subquery()
+)
+_WAITING = (
+    select_stored(messages, *messages.c["id", "session_id", "created_at", "metadata", "text"])
+    .where(
+        messages.c.id.in_(
+            select(_newest.c.message_id).where(
+                func.coalesce(_newest.c.tokens_before, 0) < _TURN_TOKENS
+            )
+        )
+    )
+    .order_by(messages.c.id.desc())
 )
 _VECTORS = select_stored(chunks, *chunks.c["message_id", "start", "stop", "vector"]).where(
-    chunks.c.message_id.in_(_IDS), chunks.c.encoder + 0 == bindparam("encoder_id")
+    among(chunks.c.message_id, "ids"), chunks.c.encoder + 0 == bindparam("encoder_id")
 )
-_DONE = delete_own(profile_backlog).where(_waiting.message_id.in_(_IDS))
-_OF_MESSAGES, _IS_REMOVED = statements.c.message_id.in_(_IDS), statements.c.kind == REMOVED
+_DONE = delete_own(profile_backlog).where(among(_waiting.message_id, "ids"))
+_OF_MESSAGES, _IS_REMOVED = among(statements.c.message_id, "ids"), statements.c.kind == REMOVED
 _OUTDATED = delete_own(statements).where(_OF_MESSAGES, ~_IS_REMOVED)
 _REMOVALS = select_stored(statements, *statements.c["message_id", "start", "stop"]).where(
     _OF_MESSAGES, _IS_REMOVED
@@ -84,7 +91,7 @@ class ProfileJob:
         self._guards = WriteGuards(database)
         self._encoder = encoder
         self._indexes = indexes
-        self._last_served = 0
+        self._waiting = RoundRobin(database, "profile", profile_backlog)
         self._thread = threading.main_thread()
 
     @property
@@ -94,23 +101,15 @@ class ProfileJob:
 
     def step(self) -> bool:
         self._thread = threading.current_thread()
-        for after in dict.fromkeys([self._last_served, 0]):
-            while user_id := self._next_user(after):
-                if self._database.leases.hold(f"profile-{user_id % _LEASES}", _LEASE_SECONDS):
-                    self._last_served = user_id
-                    self._serve(user_id)
-                    return True
-                after = user_id
-        self._last_served = 0
-        return False
-
-    def _next_user(self, after: int) -> int:
-        with self._database.backend.snapshot() as connection:
-            return connection.execute(_NEXT_USER, {"after": after}).scalar() or 0
+        served = 0
+        for user_id in islice(self._waiting.users(), _STEP_USERS):
+            self._serve(user_id)
+            served += 1
+        return served > 0
 
     def _serve(self, user_id: int) -> None:
         with self._database.background_read(user_id) as snapshot:
-            waiting = _load_waiting(snapshot)
+            waiting = snapshot.run(_WAITING).all()
             ids = [message.id for message in waiting]
             vectors = self._load_vectors(snapshot, ids)
             index = self._indexes.current(snapshot)
@@ -197,13 +196,3 @@ class ProfileJob:
             ):
                 numbered.append(row._asdict())
         scope.insert(statements, self._guards.storable(scope, STATEMENTS, numbered))
-
-
-def _load_waiting(scope: Scope) -> list[AnyRow]:
-    waiting, characters = [], 0
-    with scope.run(_WAITING) as found:
-        for message in found:
-            waiting.append(message)
-            if (characters := characters + len(message.text)) > _STEP_CHARACTERS:
-                break
-    return waiting

@@ -24,6 +24,7 @@ from memsvc.profile.view import ProfileView
 from memsvc.recall.index.arrays import largest
 from memsvc.recall.index.filters import Filters
 from memsvc.store.database import Database
+from memsvc.store.expressions import among
 from memsvc.store.scope import Scope, select_live, select_stored, update_own
 from memsvc.store.tables.conversations import messages, sessions
 from memsvc.store.tables.statements import DOUBTFUL, REMOVED, statements
@@ -48,16 +49,16 @@ Under `changes`, give each pair in which a `later` sentence makes an `earlier` o
 Sentences about different people or things, or that can both be true, are no change.
 Give at most {_ANSWERS} of each. Most often both lists are empty."""
 
-_s, _IDS = statements.c, bindparam("ids", expanding=True, type_=messages.c.id.type)
+_s = statements.c
 _RECENT = (
     select_live(messages, *messages.c["id", "session_id", "created_at", "metadata", "text"])
     .join(sessions)
-    .where(messages.c.id.in_(_IDS), messages.c.role == "user", sessions.c.private == false())
+    .where(among(messages.c.id, "ids"), messages.c.role == "user", sessions.c.private == false())
     .where(messages.c.created_at > bindparam("since"))
     .order_by(messages.c.id.desc())
 )
 _STORED = select_stored(statements, *_s["id", "message_id", "start", "stop", "kind", "links"])
-_STORED = _STORED.where(_s.message_id.in_(_IDS))
+_STORED = _STORED.where(among(_s.message_id, "ids"))
 _UPDATE = update_own(statements).where(_s.id == bindparam("statement"))
 
 

@@ -27,7 +27,7 @@ from memsvc.store.scope import Scope, UserRef, owned, select_stored
 from memsvc.store.tables.chunks import chunks
 from memsvc.store.tables.conversations import messages
 from memsvc.store.tables.statements import DOUBTFUL, REMOVED, profile_backlog, statements
-from memsvc.store.visibility import Visibility, find_visibility
+from memsvc.store.visibility import find_visibility
 
 _WITH_DIGEST = select_stored(statements, *statements.c[StatementRow._fields[1:6]]).where(
     statements.c.digest == bindparam("digest")
@@ -65,7 +65,7 @@ class Profiles:
     def view(self, scope: Scope, session_id: int | None, filters: Filters) -> ProfileView:
         """What that session may use."""
         index = self._indexes.current(scope)
-        visibility = find_visibility(scope, session_id) if len(index) else Visibility()
+        visibility = find_visibility(scope, session_id)
         with index.lock:
             rows = index.columns()
             visible = filters.eligible(index, filters.visible(index, scope.cutoff, visibility))

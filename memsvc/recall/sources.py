@@ -4,9 +4,8 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from sqlalchemy import bindparam
-
 from memsvc.recall.models import Snippet
+from memsvc.store.expressions import among
 from memsvc.store.scope import Scope, select_live
 from memsvc.store.tables.conversations import messages, sessions
 
@@ -33,9 +32,9 @@ _SOURCES = (
         *(sessions.c.name if name == "session" else messages.c[name] for name in Source._fields),
     )
     .join(sessions)
-    .where(messages.c.id.in_(bindparam("ids", expanding=True)))
+    .where(among(messages.c.id, "ids"))
 )
 
 
 def load_sources(scope: Scope, message_ids: Iterable[int]) -> list[Source]:
-    return [*map(Source._make, scope.run(_SOURCES, ids=list(set(message_ids))).all())]
+    return [*map(Source._make, scope.run(_SOURCES, ids=message_ids).all())]

@@ -68,6 +68,7 @@ class Scope:
     erasing: dict[str, Any] | None = None
     """Set while the whole user is being erased."""
     timezone: str | None = None
+    answers: dict[Executable, Sequence[AnyRow]] = field(default_factory=dict)
 
     @property
     def zone(self) -> ZoneInfo | None:
@@ -107,6 +108,12 @@ class Scope:
 
     def run(self, statement: Executable, /, **values: Any) -> CursorResult[*tuple[Any, ...]]:
         return self.connection.execute(statement, values | self._bounds())
+
+    def read_once(self, statement: Executable) -> Sequence[AnyRow]:
+        """For what several services need of one snapshot. It does not see later writes."""
+        if statement not in self.answers:
+            self.answers[statement] = self.run(statement).all()
+        return self.answers[statement]
 
     def run_many(self, statement: Executable, rows: Sequence[Mapping[str, Any]]) -> None:
         if rows:

@@ -25,7 +25,7 @@ class Visibility:
 
 def find_visibility(scope: Scope, session_id: int | None) -> Visibility:
     """Ask on each request: the answer changes without a new version or epoch."""
-    rows = scope.run(_HIDDEN).all()
+    rows = scope.read_once(_HIDDEN)
     private = frozenset(row_id for is_session, row_id in rows if is_session)
     return Visibility(
         only_session=session_id if session_id in private else None,

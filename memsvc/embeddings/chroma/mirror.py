@@ -35,8 +35,6 @@ QUERIES = Counter(
 )
 
 _BATCH_VECTORS = 2_048
-_LEASES = 64
-_LEASE_SECONDS = 10
 _PAUSE_SECONDS = 2.0
 
 
@@ -204,8 +202,7 @@ class Mirror:
         return self._ownership is not None
 
     def _may_write(self, user_id: int) -> bool:
-        lease = f"chroma-{user_id % _LEASES}"
-        return not self._server or self._database.leases.hold(lease, _LEASE_SECONDS)
+        return not self._server or self._database.leases.hold_user("chroma", user_id)
 
     def _start(self) -> ChromaProcess:
         with self._starting:

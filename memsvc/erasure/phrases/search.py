@@ -30,9 +30,9 @@ from memsvc.erasure.phrases.prefilter import BETWEEN, UNSURE, Prefilter
 from memsvc.erasure.phrases.strings import Place, map_strings
 from memsvc.erasure.transaction import STORED_MESSAGES
 from memsvc.llm.formats import strip_body
+from memsvc.store.expressions import contains
 from memsvc.store.messages import StoredMessage
 from memsvc.store.scope import AnyRow, Scope, select_stored, slices, unexpired
-from memsvc.store.tables.base import contains
 from memsvc.store.tables.conversations import messages, sessions
 from memsvc.store.tables.facts import facts
 from memsvc.store.tables.summaries import summaries

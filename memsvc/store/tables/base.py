@@ -6,19 +6,15 @@ from typing import Any
 from pydantic_core import from_json, to_json
 from sqlalchemy import (
     BigInteger,
-    Boolean,
     Column,
     DateTime,
     Dialect,
     ForeignKey,
     ForeignKeyConstraint,
-    FunctionElement,
     LargeBinary,
     MetaData,
     TypeDecorator,
 )
-from sqlalchemy.ext.compiler import compiles
-from sqlalchemy.sql.compiler import SQLCompiler
 
 metadata = MetaData(
     naming_convention={
@@ -68,19 +64,6 @@ class Timestamp(TypeDecorator[datetime]):
 
     def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
         return value and value.replace(tzinfo=UTC)
-
-
-class contains(FunctionElement[bool]):
-    """Whether the first of two binary values holds the second."""
-
-    type = Boolean()
-    inherit_cache = True
-
-
-@compiles(contains)
-def _compile_contains(element: contains, compiler: SQLCompiler, **options: Any) -> str:
-    find = "instr" if compiler.dialect.name == "sqlite" else "pg_catalog.position"
-    return f"({find}({compiler.process(element.clauses, **options)}) > 0)"
 
 
 def user_column() -> Column[int]:
