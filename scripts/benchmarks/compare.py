@@ -108,11 +108,13 @@ def _time_contexts(system: Memsvc, histories: list[History]) -> Figures:
     for history in histories:
         user, turns = history["id"], _turns(history, "contexts")
         for question, (asked, answer) in zip(history["questions"], turns, strict=False):
-            turn, way = asked | {"content": question["query"]}, next(ways)
+            # The space makes the text new, or its vector would be cached from the searches before.
+            query = question["query"][:-1] + " " + question["query"][-1]
+            turn, way = asked | {"content": query}, next(ways)
             if added := way != _STORING_CONTEXT:
                 system.add(user, [turn])
             if way == _PACED_SEARCH:
-                call = partial(system.search, user, question["query"], history["now"])
+                call = partial(system.search, user, query, history["now"])
             else:
                 call = partial(system.context, user, turn, stored=added)
             times[way].append(milliseconds(call))
