@@ -1,6 +1,5 @@
 """Tells the caller what went into a context, and what was done to the history."""
 
-from collections import Counter
 from collections.abc import Iterator
 
 from memsvc.context.models import (
@@ -52,14 +51,12 @@ def parts(instructions: Instructions, draft: Draft) -> Parts:
 
 
 def tokens(instructions: Instructions, draft: Draft, calibration: Calibration) -> TokenCounts:
-    counts = Counter(
-        system=instructions.prompt_tokens,
-        tools=instructions.tools_tokens,
-        facts=instructions.pinned_tokens,
-        summary=0,
-        snippets=0,
-        thinking=draft.thinking_tokens,
-    )
+    counts = dict.fromkeys(("profile", "summary", "snippets"), 0) | {
+        "system": instructions.prompt_tokens,
+        "tools": instructions.tools_tokens,
+        "facts": instructions.pinned_tokens,
+        "thinking": draft.thinking_tokens,
+    }
     for slot in draft.slots:
         if slot.part != "recent":
             counts[slot.part] += slot.message.tokens

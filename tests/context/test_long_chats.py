@@ -4,7 +4,7 @@ from datetime import timedelta
 import pytest
 
 from memsvc import clock
-from memsvc.context.session import loading
+from memsvc.context.session import history
 from memsvc.errors import InvalidInput
 from tests.context.chats import TOOLS, blocks, edit, prose, said, sent, small_talk
 
@@ -111,10 +111,10 @@ def test_a_summary_that_the_app_asked_for_is_used_once_it_exists(chat, client):
 def test_only_the_end_of_a_long_session_is_read(chat, monkeypatch):
     app = chat(budget_tokens=2_000, strategy="window")
     app.add(*small_talk(1_501, words=5))
-    read, read_entry = [], loading.read_entry
-    monkeypatch.setattr(loading, "read_entry", lambda *row: read.append(1) or read_entry(*row))
+    read, parse = [], history.read_message
+    monkeypatch.setattr(history, "read_message", lambda *row: read.append(1) or parse(*row))
     context = app.context()
-    assert len(read) < 300
+    assert 0 < len(read) < 300
     assert edit(context, "dropped").count + len(context.parts.recent) == 1_501
 
 

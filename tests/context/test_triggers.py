@@ -4,7 +4,6 @@ import pytest
 
 from memsvc.context.session.history import Entry
 from memsvc.context.window.triggers import chat_trigger
-from memsvc.llm.messages import Message, Text
 from memsvc.policy.summaries import SummaryPolicy
 
 NOW = datetime(2026, 1, 1, tzinfo=UTC)
@@ -13,12 +12,13 @@ TAXES = "quarterly payroll deductions require accountants filing returns with re
 
 
 def turn(role, tokens=100, text=BIRDS, created_at=NOW):
-    return Message(role, [Text(text)], known_tokens=tokens), created_at
+    body = {"role": role, "content": text, "tool_call_id": "a"}
+    return created_at, None, None, "openai", tokens, body
 
 
 def trigger(exchanges, *newest, fixed_tokens=0, **policy):
     turns = [turn("user"), turn("assistant")] * exchanges + list(newest or [turn("user")])
-    window = [Entry(seq, seq, "", at, None, said, None, {}) for seq, (said, at) in enumerate(turns)]
+    window = [Entry(seq, seq, "", *columns) for seq, columns in enumerate(turns)]
     return chat_trigger(
         window,
         {each.seq: each.tokens for each in window},

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from memsvc.context.options import Options
-from memsvc.context.session.history import Entry
 from memsvc.facts.pinned import PinnedFact
 from memsvc.llm import fields
 from memsvc.llm.formats import FORMATS
@@ -42,13 +41,13 @@ class Instructions:
 
 
 def write_instructions(
-    options: Options, stored: Sequence[Entry], facts: Sequence[PinnedFact]
+    options: Options, stored: Sequence[str], facts: Sequence[PinnedFact]
 ) -> Instructions:
     given = [{"text": options.system}] if isinstance(options.system, str) else options.system
     prompt = fields.each({"system": given}, "system", _read_block)
-    for entry in stored:
-        if all(entry.message.text != block["text"] for block in prompt):
-            prompt.append({"type": "text", "text": entry.message.text})
+    for text in stored:
+        if all(text != block["text"] for block in prompt):
+            prompt.append({"type": "text", "text": text})
     prompt = [block for block in prompt if block["text"].strip()]
     tools = [dict(translate_tool(tool, options.format)) for tool in options.tools]
 

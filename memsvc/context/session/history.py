@@ -11,24 +11,23 @@ _SILENT = (Thinking, Compaction)
 
 @dataclass(slots=True)
 class Entry:
-    """A message of the session, parsed."""
+    """A message of the session: some columns of its row, and the same parsed."""
 
     id: int
     seq: int
     public_id: str
     created_at: datetime
     context_id: str | None
-    message: Message
     usage: Json | None
+    format: str
+    tokens: int
     body: Json
+    message: Message = field(init=False)
+    role: str = field(init=False)
 
-    @property
-    def role(self) -> str:
-        return self.message.role
-
-    @property
-    def tokens(self) -> int:
-        return self.message.tokens
+    def __post_init__(self) -> None:
+        self.message = message = read_message(self.format, self.body)
+        self.role, message.known_tokens = message.role, self.tokens
 
     @property
     def has_content(self) -> bool:
@@ -41,22 +40,6 @@ class Entry:
     def starts_turn(self) -> bool:
         blocks = self.message.blocks
         return self.role == "user" and self.has_content and Result not in map(type, blocks)
-
-
-def read_entry(
-    id: int,
-    seq: int,
-    public_id: str,
-    created_at: datetime,
-    context_id: str | None,
-    usage: Json | None,
-    format: str,
-    tokens: int,
-    body: Json,
-) -> Entry:
-    message = read_message(format, body)
-    message.known_tokens = tokens
-    return Entry(id, seq, public_id, created_at, context_id, message, usage, body)
 
 
 def read_report(usage: Json | None, body: Json) -> tuple[Json | None, list[Json]]:
@@ -73,11 +56,11 @@ def read_report(usage: Json | None, body: Json) -> tuple[Json | None, list[Json]
 class History:
     entries: list[Entry]
     """In order: what the last context held, and all that followed."""
-    prompts: list[Entry] = field(default_factory=list)
-    """The system messages that open the session."""
-    unloaded: tuple[int, int] = (0, 0)
+    prompts: list[str]
+    """The texts of the system messages that open the session."""
+    unloaded: tuple[int, int]
     """How many messages and tokens lay too far back to fit, and were not loaded."""
-    unloaded_seq: int = 0
+    unloaded_seq: int
     """The last of those."""
     requested_seq: int = 0
     """How far the app has asked for a summary."""
@@ -126,6 +109,7 @@ class History:
             for each in blocks:
                 if type(each) is Result and each.call_id in call_ids:
                     each.for_program, entry.message.known_tokens = True, None
+            entry.tokens = entry.message.tokens
 
 
 def _is_answer(message: Message) -> bool:

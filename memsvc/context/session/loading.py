@@ -1,7 +1,7 @@
 """Reads from the store just the messages that a context can use."""
 
 from collections.abc import Iterator
-from inspect import signature
+from dataclasses import fields
 from itertools import chain, takewhile
 from operator import attrgetter
 
@@ -9,7 +9,7 @@ from sqlalchemy import bindparam, case, func
 
 from memsvc.context.options import Options
 from memsvc.context.prompt.system_messages import is_setting
-from memsvc.context.session.history import Entry, History, read_entry
+from memsvc.context.session.history import Entry, History
 from memsvc.context.session.state import Window
 from memsvc.erasure.retention.expiry_filter import first_expired_seq
 from memsvc.llm.messages import Compaction, Thinking
@@ -24,7 +24,7 @@ _MOST_PROMPTS = 32
 _CLEARED_TOKENS = 40
 
 _m = messages.c
-_COLUMNS = tuple(signature(read_entry).parameters)
+_COLUMNS = tuple(each.name for each in fields(Entry) if each.init)
 _IN_SESSION = _m.session_id == bindparam("session")
 _BETWEEN = _m.seq.between(bindparam("first"), bindparam("last"))
 _ENTRIES = select_live(messages, *_m[_COLUMNS]).where(_IN_SESSION)
@@ -73,9 +73,9 @@ def load_history(transcript: Transcript, window: Window, options: Options) -> Hi
             kept = [entry.tokens for entry in earlier if entry.seq >= first]
             unloaded, unloaded_seq = (count - len(kept), int(tokens) - sum(kept)), last
 
-    prompts = [entry for entry in prompts if not is_setting(entry.message)]
+    texts = [entry.message.text for entry in prompts if not is_setting(entry.message)]
     earlier.sort(key=attrgetter("seq"))
-    history = History(earlier + held, prompts, unloaded, unloaded_seq)
+    history = History(earlier + held, texts, unloaded, unloaded_seq)
     history.mark_program_results(options.format)
     if history.block_types & {Thinking, Compaction}:
         history.expired_seq = first_expired_seq(scope, session)
@@ -84,7 +84,7 @@ def load_history(transcript: Transcript, window: Window, options: Options) -> Hi
 
 def _load(transcript: Transcript, statement: AnySelect, **values: object) -> list[Entry]:
     rows = transcript.scope.run(statement, session=transcript.session_id, **values)
-    return [read_entry(*row) for row in rows]
+    return [Entry(*row) for row in rows]
 
 
 def _settings(transcript: Transcript, first: int, last: int) -> list[Entry]:
@@ -103,7 +103,7 @@ def _task(transcript: Transcript, first: int, last: int) -> Iterator[Entry]:
 
 def _read_back(transcript: Transcript, first: int, options: Options) -> tuple[list[Entry], bool]:
     """From the end back to `first`, or until no budget could hold more."""
-    new = (read_entry(*attrgetter(*_COLUMNS)(each)) for each in reversed(transcript.new_messages))
+    new = (Entry(*attrgetter(*_COLUMNS)(each)) for each in reversed(transcript.new_messages))
     entries: list[Entry] = []
     clears = options.clearing.mode != "off"
     fewest = max(2 * options.summaries.keep_messages + 3, len(transcript.new_messages))
@@ -125,5 +125,5 @@ def _newest_first(transcript: Transcript, first: int) -> Iterator[Entry]:
     while last >= max(first, 1):
         page = {"session": transcript.session_id, "first": first, "last": last, "limit": limit}
         rows = transcript.scope.run(_PAGE, **page).all()
-        yield from (read_entry(*row) for row in rows)
+        yield from (Entry(*row) for row in rows)
         last, limit = rows[-1].seq - 1 if len(rows) == limit else 0, min(limit * 2, 4_096)

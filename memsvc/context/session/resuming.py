@@ -8,7 +8,7 @@ from memsvc.context.options import Options
 from memsvc.context.prompt.server_edits import compaction_of
 from memsvc.context.searching import query_turns
 from memsvc.context.session import records
-from memsvc.context.session.history import Entry, History
+from memsvc.context.session.history import History
 from memsvc.context.session.loading import load_history
 from memsvc.context.session.state import State, Window
 from memsvc.conversations.plans import WritePlan
@@ -72,8 +72,7 @@ class ResumedSession:
         if options.compacts_now:
             history = _without_open_question(history, state.window)
         if resent and resent.history.prompts:
-            sent = (each.message for each in resent.history.prompts)
-            history.prompts = [Entry(0, 0, "", options.now, None, each, None, {}) for each in sent]
+            history.prompts = [each.message.text for each in resent.history.prompts]
         return history, transcript.stored_seq
 
 
