@@ -5,7 +5,7 @@ The reply is stored before its last bytes go out, so the client's next call find
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import suppress
 
 import anyio
@@ -16,11 +16,9 @@ from starlette.types import Send
 
 from memsvc.errors import Erased, TryAgain
 from memsvc.gateway.errors import error_event
-from memsvc.gateway.replies import Reply
+from memsvc.gateway.turns import Turn
 from memsvc.gateway.upstream import explain, is_stream, passed_headers
-from memsvc.llm.messages import Json
 from memsvc.store.engines import OUTAGES
-from memsvc.strict_json import parse_json
 
 log = structlog.get_logger()
 
@@ -32,22 +30,21 @@ _retries: set[asyncio.Task[None]] = set()
 class Recorder:
     """Stores a reply once. If that fails, the client still gets the answer that it paid for."""
 
-    def __init__(self, reply: Reply, store: Callable[[Json, Json | None], None]) -> None:
-        self._reply = reply
-        self._store = store
+    def __init__(self, turn: Turn) -> None:
+        self._turn = turn
         self._stored = False
 
     def read_whole(self, answer: bytes) -> None:
         with suppress(*_MALFORMED):
-            self._reply.answer = json.loads(answer)
+            self._turn.call.answer = json.loads(answer)
 
     async def read_event(self, data: str) -> None:
         with suppress(*_MALFORMED):
-            if self._reply.add(data):
+            if self._turn.call.add_event(data):
                 await self.finish()
 
     async def finish(self) -> None:
-        if self._stored or not self._reply.answer:
+        if self._stored or not self._turn.call.answer:
             return
         self._stored = True
         with anyio.CancelScope(shield=True):  # The client may have hung up.
@@ -65,9 +62,7 @@ class Recorder:
     def _try_storing(self) -> bool:
         """False if a later try may succeed."""
         try:
-            # This also joins the halves of an emoji that came in two events.
-            parts = json.dumps([self._reply.message(), self._reply.answer.get("usage")])
-            self._store(*parse_json(parts.encode()))
+            self._turn.store_reply()
         except (*OUTAGES, TryAgain):
             return False
         except Erased:
@@ -77,9 +72,9 @@ class Recorder:
         return True
 
 
-async def relay(
-    answer: httpx2.Response, send: Send, headers: dict[str, str], recorder: Recorder | None
-) -> None:
+async def relay(answer: httpx2.Response, send: Send, turn: Turn | None) -> None:
+    """Without a `turn`, nothing is stored."""
+    recorder, headers = (Recorder(turn), turn.headers) if turn else (None, {})
     # Without this header nginx would hold events back.
     own = (
         {"x-accel-buffering": "no"}

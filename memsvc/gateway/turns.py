@@ -1,8 +1,11 @@
 """What a model call asks of the store: a context before it, and its reply stored after it."""
 
+import json
 import re
 import uuid
-from dataclasses import dataclass, field, replace
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
 from urllib.parse import quote
 
 from pydantic import ValidationError
@@ -14,29 +17,27 @@ from memsvc.context.options import ContextRequest
 from memsvc.conversations.batches import Batch
 from memsvc.conversations.references import find_response, session_tokens
 from memsvc.errors import InvalidInput
-from memsvc.gateway.requests import ModelRequest
-from memsvc.llm import fields
+from memsvc.gateway.providers.base import ModelCall
 from memsvc.llm.formats import read_message
 from memsvc.llm.messages import Json
-from memsvc.llm.tokens import estimate_text
+from memsvc.llm.tokens import estimate_json, estimate_text
 from memsvc.memory import Memory
 from memsvc.schema import first_fault
 from memsvc.store.scope import Scope, UserRef
+from memsvc.strict_json import parse_json
 
 # Memory, and the instructions that a provider adds for tools, come on top of what was sent.
 _ADDED_TOKENS = 8_000
 _SMALLEST_WINDOW_TOKENS = 1_000
-_CHARACTERS_ESTIMATED = 1_000_000
-# These cost far more tokens than their few bytes suggest.
-_MEDIA = re.compile(r'"type":"(?:input_)?(image|image_url|document|file)"')
-_IMAGE_TOKENS = 5_000
+_MEDIA = re.compile(r'"type":"(?:input_)?(?:image|image_url|document|file)"')
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Turn:
+    memory: Memory
     user: UserRef
     session: str
-    request: ModelRequest
+    call: ModelCall
     asked: ContextRequest
     context: Context
     reply_id: str = field(default_factory=lambda: uuid.uuid4().hex)
@@ -52,41 +53,77 @@ class Turn:
         }
         return {name: quote(value, safe=":@") for name, value in ids.items() if value}
 
+    def shorten(self) -> bool:
+        """Halves the context, if that takes no more than summarising older turns."""
+        if (tokens := self.context.tokens.total) < _SMALLEST_WINDOW_TOKENS:
+            return False
+        asked = self.asked.model_copy(update={"budget_tokens": tokens // 2})
+        assemble = partial(self.memory.contexts.assemble, self.user, self.session)
+        try:
+            trial = assemble(asked.model_copy(update={"dry_run": True}))
+        except InvalidInput:
+            return False
+        newest = trial.parts.recent[-1]
+        if any(edit.type == "cut" and newest in edit.messages for edit in trial.edits):
+            return False
+        self.context = assemble(asked)
+        return True
 
-def begin(
-    memory: Memory, user: UserRef, session: str | None, request: ModelRequest, *, dry_run: bool
-) -> Turn | None:
+    def store_reply(self) -> None:
+        """It goes right after what it answers, whatever else has been written since."""
+        # Reading it back checks it, and joins the halves of an emoji that came in two events.
+        answer = json.dumps([self.call.reply(), self.call.answer.get("usage")])
+        reply, usage = parse_json(answer.encode())
+        if not read_message(self.call.format, reply).is_empty:
+            batch = Batch(
+                messages=[*self.asked.messages, reply | {"id": self.reply_id}],
+                history=True,
+                format=self.call.format,
+                context_id=self.context.context_id,
+                usage=usage,
+            )
+            self.memory.conversations.add(self.user, self.session, batch)
+
+
+def begin_turn(memory: Memory, user: UserRef, session: str | None, call: ModelCall) -> Turn | None:
     """Stores what is new in the request, and assembles its context. None if nobody speaks in it."""
     # Room is left for a previous response and for the reply.
-    history = request.history[2 - limits.BATCH_MESSAGES :]
-    previous = fields.optional(request.body, "previous_response_id", str)
-    if not (history or previous):
+    history = call.history[2 - limits.BATCH_MESSAGES :]
+    if not (history or call.previous_id):
         return None
-    refers = previous or any(each.get("type") == "item_reference" for each in history)
     try:
-        if not (session or previous):
-            session = memory.conversations.find_session(user, request.format, history)
+        if not (session or call.previous_id):
+            session = memory.conversations.find_session(user, call.format, history)
         with memory.database.reading(user) as scope:
-            if previous:
-                session, reply = find_response(scope, previous)
+            if call.previous_id:
+                session, reply = find_response(scope, call.previous_id)
                 history = [reply, *history]
             session = session or uuid.uuid4().hex
-            sizing = _sizing(scope, request, session_tokens(scope, session) if refers else 0)
-        asked = ContextRequest(
-            messages=history, history=True, dry_run=dry_run, **sizing, **request.context_fields()
-        )
-        return Turn(user, session, request, asked, memory.contexts.assemble(user, session, asked))
+            options = _budget(scope, session, call) | call.context_fields()
+        asked = ContextRequest(messages=history, history=True, dry_run=call.only_counts, **options)
+        context = memory.contexts.assemble(user, session, asked)
     except ValidationError as error:
         raise first_fault(error) from None
     except InvalidInput as error:
-        raise InvalidInput(request.own_name(error.field), error.detail) from None
+        raise InvalidInput(_as_sent(error.field, call), error.detail) from None
+    return Turn(memory, user, session, call, asked, context)
 
 
-def _sizing(scope: Scope, request: ModelRequest, unsent_tokens: int) -> Json:
+def _as_sent(context_field: str, call: ModelCall) -> str:
+    """A field of the context's request, by the name that it has in the client's."""
+    shift = len(call.opening) - bool(call.previous_id)
+    return re.sub(
+        r"^messages\.(\d+)", lambda at: f"{call.history_field}.{int(at[1]) + shift}", context_field
+    )
+
+
+def _budget(scope: Scope, session: str, call: ModelCall) -> Json:
     """The model's budget from the policy, or else one that holds all that the client sent."""
-    if budget := scope.policy.gateway.budget_for(str(request.body.get("model"))):
+    if budget := scope.policy.gateway.budget_for(str(call.body.get("model"))):
         return {"budget_tokens": budget}
-    needed = _estimate(request.body) + unsent_tokens + _ADDED_TOKENS
+    needed = _sent_tokens(call) + _ADDED_TOKENS
+    if call.refers_to_store():
+        needed += session_tokens(scope, session)
     # It grows in steps, since the shares of the summary and the facts depend on it.
     budget = scope.policy.context.budget_tokens
     while budget < needed:
@@ -94,41 +131,15 @@ def _sizing(scope: Scope, request: ModelRequest, unsent_tokens: int) -> Json:
     return {"budget_tokens": min(budget, limits.BUDGET_TOKENS), "early_rewrites": False}
 
 
-def _estimate(body: Json) -> int:
-    """At least the request's tokens, without reading each message."""
-    text = to_json(body).decode()
-    media = _MEDIA.findall(text)
-    if len(text) > _CHARACTERS_ESTIMATED or {"document", "file"} & {*media}:
-        return limits.BUDGET_TOKENS
-    return estimate_text(text) + len(media) * _IMAGE_TOKENS
-
-
-def shorten(memory: Memory, turn: Turn) -> Turn | None:
-    """The same turn in half the tokens, if that takes no more than summarising older turns."""
-    if (tokens := turn.context.tokens.total) < _SMALLEST_WINDOW_TOKENS:
-        return None
-    asked = turn.asked.model_copy(update={"budget_tokens": tokens // 2})
-    try:
-        trial = memory.contexts.assemble(
-            turn.user, turn.session, asked.model_copy(update={"dry_run": True})
-        )
-    except InvalidInput:
-        return None
-    newest = trial.parts.recent[-1]
-    if any(edit.type == "cut" and newest in edit.messages for edit in trial.edits):
-        return None
-    return replace(turn, context=memory.contexts.assemble(turn.user, turn.session, asked))
-
-
-def finish(memory: Memory, turn: Turn, reply: Json, usage: Json | None) -> None:
-    """Stores the reply right after what it answers, whatever else has been written since."""
-    reply = turn.request.as_stored(reply)
-    if not read_message(turn.request.format, reply).is_empty:
-        batch = Batch(
-            messages=[*turn.asked.messages, reply | {"id": turn.reply_id}],
-            history=True,
-            format=turn.request.format,
-            context_id=turn.context.context_id,
-            usage=usage,
-        )
-        memory.conversations.add(turn.user, turn.session, batch)
+def _sent_tokens(call: ModelCall) -> int:
+    """Text is estimated in one piece, which is quick. Only messages with media have to be read."""
+    if not _MEDIA.search(text := to_json(call.body).decode()):
+        return estimate_text(text)
+    tokens, plain = 0, []
+    for message in call.history:
+        if not _MEDIA.search(to_json(message).decode()):
+            plain.append(message)
+            continue
+        with suppress(InvalidInput):  # The write refuses it, and names the field.
+            tokens += read_message(call.format, message).tokens
+    return tokens + estimate_json(call.body | {call.history_field: call.opening + plain})

@@ -6,6 +6,7 @@ import httpx2
 from fastapi import Request
 
 from memsvc.errors import MemsvcError
+from memsvc.gateway.providers.base import Provider
 from memsvc.settings import Settings
 
 # Any other header could hold memsvc's key or a user's id, or choose whom the provider bills.
@@ -28,22 +29,14 @@ class GatewayTimeout(MemsvcError):
 
 
 class Upstream:
-    def __init__(self, settings: Settings, provider: str) -> None:
-        # As in the SDKs, OpenAI's URL includes its `/v1` and Anthropic's does not.
-        self._prefix = "/openai/v1" if provider == "openai" else "/anthropic"
-        self._url = httpx2.URL(str(getattr(settings, f"{provider}_url")))
+    def __init__(self, settings: Settings, provider: Provider) -> None:
+        self.url = getattr(settings, f"{provider.name}_url")
+        """None if this provider's gateway is off."""
+        key = getattr(settings, f"{provider.name}_key")
+        self._base_path = provider.base_path
         self._timeout = httpx2.Timeout(settings.gateway_timeout_seconds, connect=_CONNECT_SECONDS)
         self._headers = {"content-type": "application/json", "user-agent": "memsvc"}
-        if provider == "anthropic":
-            self._headers["anthropic-version"] = "2023-06-01"
-        if key := getattr(settings, f"{provider}_key"):
-            self._headers["authorization"] = f"Bearer {key.get_secret_value()}"
-            if provider == "anthropic":  # Older versions of the API read this one.
-                self._headers["x-api-key"] = key.get_secret_value()
-
-    @classmethod
-    def from_settings(cls, settings: Settings, provider: str) -> "Upstream | None":
-        return cls(settings, provider) if getattr(settings, f"{provider}_url") else None
+        self._headers |= provider.headers(key and key.get_secret_value())
 
     @cached_property
     def _client(self) -> httpx2.AsyncClient:
@@ -51,8 +44,9 @@ class Upstream:
 
     async def send(self, call: Request, body: bytes, betas: list[str]) -> httpx2.Response:
         """The provider's answer to `call` with that body. Only an event stream is left unread."""
-        path = self._url.path.rstrip("/") + call.scope["path"].removeprefix(self._prefix)
-        url = self._url.copy_with(path=path)
+        url = httpx2.URL(str(self.url))
+        path = call.scope["path"].removeprefix(self._base_path)
+        url = url.copy_with(path=url.path.rstrip("/") + path)
         if query := call.scope["query_string"]:
             url = url.copy_merge_params(query)
         headers = {name: call.headers[name] for name in _REQUEST_HEADERS if name in call.headers}
@@ -62,9 +56,12 @@ class Upstream:
         # Built apart from the client, which would add the cookies of earlier users' calls.
         sent = httpx2.Headers(self._headers | headers, encoding="latin-1")
         request = httpx2.Request(call.method, url, headers=sent, content=body)
-        response = await self._client.send(request, stream=True)
-        if not is_stream(response):
-            await response.aread()
+        try:
+            response = await self._client.send(request, stream=True)
+            if not is_stream(response):
+                await response.aread()
+        except httpx2.RequestError as error:
+            raise explain(error) from error
         if response.has_redirect_location:
             # The client would follow it, and take memsvc's key along.
             raise BadGateway("The model's server answered with a redirect. Check its URL.")

@@ -55,6 +55,10 @@ def each(source: Json, key: str, read: Callable[[Json], T]) -> list[T]:
     return items
 
 
+def objects(source: Json, key: str) -> list[Json]:
+    return each(source, key, lambda item: item)
+
+
 def content(source: Json, key: str, read: Callable[[Json], Block]) -> list[Block]:
     """A string or a list of blocks, as every provider has it."""
     value = source.get(key)
