@@ -23,7 +23,8 @@ from memsvc.errors import InvalidInput
 from memsvc.facts.pinned import app_facts
 from memsvc.llm.formats import FORMATS
 from memsvc.llm.messages import Message, Text
-from memsvc.profile.view import ProfileView, Sent
+from memsvc.profile.sharing import Sent
+from memsvc.profile.view import ProfileView
 from memsvc.recall.models import Snippet
 from memsvc.recall.retrieval import View
 from memsvc.recall.service import Recall

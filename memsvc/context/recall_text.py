@@ -16,7 +16,7 @@ from memsvc.facts.pinned import app_facts
 from memsvc.llm.tokens import estimate_text
 from memsvc.policy.context import BudgetTokens
 from memsvc.profile.service import Profiles
-from memsvc.profile.view import Sent
+from memsvc.profile.sharing import Sent
 from memsvc.recall.index.filters import Filters
 from memsvc.recall.service import Recall
 from memsvc.schema import Id, Model, Moment

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from memsvc.context.options import Options
 from memsvc.context.prompt.memory_blocks import FRAME_TOKENS
 from memsvc.context.session.history import History
-from memsvc.profile.view import ProfileView, Room, Sent
+from memsvc.profile.sharing import Room, Sent, share_room
+from memsvc.profile.view import ProfileView
 from memsvc.recall.models import Snippet
 from memsvc.recall.query.turns import is_opening
 from memsvc.recall.retrieval import View
@@ -49,7 +50,7 @@ def search(
         exclude=sent.message_ids,
         metadata=options.metadata,
     )
-    return profile.beside_turn(recall, found, sent, Room(tokens, statement_tokens, k))
+    return share_room(profile, recall, found, sent, Room(tokens, statement_tokens, k))
 
 
 def query_turns(history: History, query: str | None) -> list[str]:

@@ -1,6 +1,7 @@
 """Takes statements out of snippets, so that no words are sent twice."""
 
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from memsvc.recall.models import Snippet
 
@@ -9,7 +10,15 @@ _LEAST_BYTES = 12
 _REMARK_BYTES = 60
 
 
-def around(snippet: Snippet, spans: Iterable[tuple[int, int, int]]) -> Iterator[Snippet]:
+class RowSpan(NamedTuple):
+    """Where a row of the profile lies in its message."""
+
+    start: int
+    stop: int
+    place: int
+
+
+def around(snippet: Snippet, spans: Iterable[RowSpan]) -> Iterator[Snippet]:
     """The stretches of the snippet outside those spans of its message, if they say anything."""
     start, end = 0, len(snippet.text)
     for first, last, _ in (*spans, (snippet.stop, snippet.stop, 0)):

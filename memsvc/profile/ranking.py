@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 import numpy as np
+from numpy.typing import NDArray
 
 from memsvc.profile.classifiers import Meaning
 from memsvc.profile.index import CODES, Columns
@@ -45,10 +46,10 @@ _CANDIDATES = 120
 def rank_core(rows: Columns, eligible: Mask) -> Ranked:
     """The statements that every session should know."""
     places = np.flatnonzero(eligible & _IS_CORE[rows["kind"]] & (rows["lasting"] > _CORE_LASTING))
+    if not len(places):
+        return {}
     worth = _worth(rows, places)
-    for kind in _CORE_KINDS:
-        same = np.flatnonzero(rows["kind"][places] == CODES[kind])
-        worth[same[np.argsort(-worth[same])]] -= _CROWDING * np.arange(len(same))
+    worth -= _CROWDING * _count_ahead(worth, rows["kind"][places])
     return _best(rows, eligible, places, worth)
 
 
@@ -86,15 +87,17 @@ def rank_for_turn(
     scores += _worth(rows, places)
     # A long talk on one matter must not take all the room.
     best = largest(scores, 2 * _CANDIDATES)
-    best = best[np.lexsort((-scores[best], rows["session_id"][places[best]]))]
-    sessions = rows["session_id"][places[best]]
-    ahead = np.arange(len(best)) - sessions.searchsorted(sessions)
-    return _best(
-        rows,
-        eligible,
-        places[best],
-        scores[best] - _SAME_SESSION * np.log1p(ahead, dtype=np.float32),
-    )
+    places, scores = places[best], scores[best]
+    scores -= _SAME_SESSION * np.log1p(_count_ahead(scores, rows["session_id"][places]))
+    return _best(rows, eligible, places, scores)
+
+
+def _count_ahead(scores: Floats, groups: NDArray[np.int64]) -> Floats:
+    """For each score, how many of its group are higher."""
+    order = np.lexsort((-scores, groups))
+    ahead = np.empty(len(order), np.float32)
+    ahead[order] = np.arange(len(order)) - groups[order].searchsorted(groups[order])
+    return ahead
 
 
 def _worth(rows: Columns, places: Rows) -> Floats:

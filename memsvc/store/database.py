@@ -39,7 +39,6 @@ class Database:
         self.backend = backend or connect(settings)
         self.leases = Leases(self.backend)
         self.settings = settings
-        self._retention = RetentionPolicy(message_days=settings.retention_days)
         migrate(self.backend)
         with self.backend.transaction() as connection:
             self.add_app(connection, DEFAULT_APP)
@@ -121,8 +120,7 @@ class Database:
         return self._scope(connection, user, row)
 
     def _scope(self, connection: Connection, user: UserRef, row: AnyRow) -> Scope:
-        policy = _parse_policy(row.policy)
-        retention = policy.retention.over(self._retention)
+        policy, retention = _parse_policy(row.policy, self.settings.retention_days)
         if row.retention:
             retention = RetentionPolicy(**row.retention).over(retention)
         return Scope(
@@ -140,22 +138,24 @@ class Database:
         )
 
     def _nobody(self, connection: Connection, user: UserRef) -> Scope:
-        policy = _app_policy(connection, user.app) if user.app else Policy()
+        stored = _app_policy(connection, user.app) if user.app else b"{}"
+        policy, retention = _parse_policy(stored, self.settings.retention_days)
         now = clock.now()
-        retention = policy.retention.over(self._retention)
         return Scope(connection, user, NOBODY, 0, 0, now, policy, retention, now)
 
 
-def _app_policy(connection: Connection, app: str) -> Policy:
-    stored = connection.scalar(_APP_POLICY, {"app": app})
+def _app_policy(connection: Connection, app: str) -> bytes:
+    stored: bytes | None = connection.scalar(_APP_POLICY, {"app": app})
     if stored is None:
         raise InvalidInput("app", f"there is no app named {app!r}")
-    return _parse_policy(stored)
+    return stored
 
 
 @lru_cache(maxsize=1024)
-def _parse_policy(stored: bytes) -> Policy:
-    return Policy.model_validate_json(stored)
+def _parse_policy(stored: bytes, default_days: int | None) -> tuple[Policy, RetentionPolicy]:
+    """An app's policy, and its retention over that of the settings."""
+    policy = Policy.model_validate_json(stored)
+    return policy, policy.retention.over(RetentionPolicy(message_days=default_days))
 
 
 def _save(scope: Scope) -> None:
