@@ -1,9 +1,11 @@
 """Altered copies of blocks, for a context. Stored messages never change."""
 
 from dataclasses import replace
+from typing import Any
 
 from pydantic_core import to_json
 
+from memsvc.llm import fields
 from memsvc.llm.messages import (
     Block,
     Call,
@@ -83,20 +85,20 @@ def with_content(result: Result, content: list[Block]) -> Result:
 
 
 def with_arguments(call: Call, arguments: Json) -> Call:
-    if isinstance(call.arguments, dict):
-        return replace(call, arguments=arguments, native=_patched(call, input=arguments))
-    text = to_json(arguments).decode()
-    custom = {"name": call.name, "input": text}
-    function = {"name": call.name, "arguments": text}
-    native = _patched(call, arguments=text, input=text, custom=custom, function=function)
-    return replace(call, arguments=text, native=native)
+    is_text = isinstance(call.arguments, str)
+    return edit_call(call, arguments=to_json(arguments).decode() if is_text else arguments)
 
 
-def with_id(call: Call, call_id: str) -> Call:
-    field = "call_id" if call.native and "call_id" in call.native else "id"
-    return replace(call, id=call_id, native=_patched(call, **{field: call_id}))
-
-
-def _patched(call: Call, **changes: object) -> Json | None:
-    """Changes only the fields that the call's own form has."""
-    return call.native and {key: changes.get(key, value) for key, value in call.native.items()}
+def edit_call(call: Call, **changes: Any) -> Call:
+    """A copy with another `id`, `name` or `arguments`, in its native form too."""
+    call = replace(call, **changes)
+    if native := call.native:
+        # Every place in which some format has these. Only those that `native` has are set.
+        flat = {"name": call.name, "arguments": call.arguments, "input": call.arguments}
+        places = flat | {
+            "call_id" if "call_id" in native else "id": call.id,
+            "function": fields.only(flat, "name", "arguments"),
+            "custom": fields.only(flat, "name", "input"),
+        }
+        call.native = {key: places.get(key, value) for key, value in native.items()}
+    return call

@@ -8,6 +8,7 @@ import random
 import pytest
 from PIL import Image
 
+from memsvc.llm.formats import FORMATS
 from tests.context.chats import TOOLS, blocks, edit, prose, result, said, sent, small_talk
 from tests.standins import Provider, text, thinking, tool_use
 
@@ -44,7 +45,7 @@ def test_user_messages_never_follow_each_other_for_a_chat_template(chat):
     assert all(isinstance(message["content"], str) for message in context.request["messages"])
 
 
-@pytest.mark.parametrize("format", ["anthropic", "openai", "openai-responses"])
+@pytest.mark.parametrize("format", FORMATS)
 def test_speakers_keep_their_names(chat, format):
     context = chat(format=format).context(
         said("user", "Hello.", name="ann"),
@@ -137,6 +138,33 @@ def test_arguments_that_were_cut_off_go_back_as_json(chat):
     )
     (sent_call,) = context.request["messages"][1]["tool_calls"]
     assert json.loads(sent_call["function"]["arguments"]) == {"input": '{"pa'}
+
+
+@pytest.mark.parametrize("sent_as", FORMATS)
+def test_a_tool_name_that_a_model_made_up_goes_back_in_a_valid_form(chat, sent_as):
+    app = chat(format=sent_as, k=0)
+    names = ["multi_tool_use.parallel", "天気", "read " + "x" * 300]
+    for format in FORMATS:
+        answer = [tool_use(name) for name in names]
+        app.step(said("user", "Go."), format=format, answer=answer)
+    context = app.context(said("user", "Well?"))
+    assert sent(context).count("multi_tool_use_parallel") == 3
+    assert edit(context, "call_renamed").count == 9
+
+
+def test_a_declared_tool_keeps_a_name_that_only_its_own_server_takes(chat):
+    app = chat(format="openai", tools=[{"type": "function", "function": {"name": "files.read"}}])
+    app.provider = Provider(dialect="mistral")
+    app.ask("Go.", answer=[tool_use("files.read")])
+    (call,) = app.context().request["messages"][1]["tool_calls"]
+    assert call["function"]["name"] == "files.read"
+
+
+def test_a_change_of_tools_ends_a_paused_turn(chat):
+    search = {"type": "server_tool_use", "id": "srv", "name": "web_search", "input": {}}
+    paused = said("assistant", [text("Searching."), search])
+    context = chat(tools=TOOLS).context(said("user", "Go."), paused, said("system", [REMOVAL]))
+    assert edit(context, "call_dropped") and REMOVAL in blocks(context)
 
 
 def test_retrying_an_answered_turn_gives_the_same_request(chat):

@@ -113,6 +113,7 @@ def _check_block(block, role):
         require(role == "user", f"{kind} outside a user message")
     if kind == "tool_use":
         require(re.fullmatch(r"[a-zA-Z0-9_-]+", block["id"]), "tool_use.id: bad pattern")
+        require(re.fullmatch(r"[a-zA-Z0-9_-]{1,200}", block["name"]), "tool_use.name: bad pattern")
         require(isinstance(block["input"], dict), "tool_use.input: must be an object")
     if kind == "tool_result":
         require(role == "user", "tool_result outside a user message")

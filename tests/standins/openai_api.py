@@ -31,6 +31,7 @@ _ITEM_FIELDS = {
     "function_call_output": {"call_id", "output", "id", "status", "caller"},
     "reasoning": {"id", "summary", "content", "encrypted_content", "status"},
 }
+_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 _SIGNED_ID = "__thought__" + "c2lnbmF0dXJl" * 30
 _ANTHROPIC_ONLY = {"system", "betas", "compaction"}
 
@@ -66,6 +67,7 @@ def check_chat(request, dialect=None):
             require(dialect or len(call["id"]) <= 40, "bad tool call id")
             if call["type"] == "function":
                 require(isinstance(call["function"]["arguments"], str), "arguments: not a string")
+                require(dialect or _NAME.fullmatch(call["function"]["name"]), "bad function name")
             waiting.add(call["id"])
         if message.get("content") is not None or not message.get("tool_calls"):
             _check_parts(message.get("content"), _CHAT_PARTS if role == "user" else ["text"])
@@ -116,6 +118,7 @@ def check_responses(request):
         elif kind.endswith("_call") and "call_id" in item:
             require(item["call_id"] not in used and len(item["call_id"]) <= 64, "bad call_id")
             require(isinstance(item.get("arguments", ""), str), "arguments: not a string")
+            require(_NAME.fullmatch(item.get("name", "x")), "bad function name")
             for ids in (used, waiting, optional) if item.get("async") else (used, waiting):
                 ids.add(item["call_id"])
     require(waiting <= optional, f"no tool output found for {waiting}")

@@ -27,6 +27,7 @@ def reply(*content):
         ([user() | {"id": "m1"}], "extra inputs"),
         ([user(), reply(CALL), user()], "without tool_result"),
         ([user(), reply(CALL), user(text("x"), RESULT)], "come first"),
+        ([user(), reply(CALL | {"name": "a.b"}), user(RESULT)], "tool_use.name"),
         ([user(RESULT)], "unexpected tool_use_id"),
         ([user(), *[reply(CALL), user(RESULT)] * 2], "unique"),
         ([user(*[MARKED] * 5)], "at most 4"),

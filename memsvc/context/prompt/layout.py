@@ -108,7 +108,7 @@ class Layout:
             if slot.entry and slot.entry.seq in window.cuts:
                 _cut(slot, window.cuts[slot.entry.seq], changes)
         if self.history.block_types - {Text}:
-            pair_tools(rounds, self.options.format, changes)
+            pair_tools(rounds, self.options.format, self.instructions.tools, changes)
         for round in rounds if self._thinks else ():
             thinking.drop_trailing(round, changes)
         if self.format.strict_turns and any(e.role == "system" for e in self.history.entries):

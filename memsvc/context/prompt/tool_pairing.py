@@ -7,17 +7,20 @@ from dataclasses import replace
 
 from memsvc.context.models import EditType
 from memsvc.context.prompt.draft import Change, Round, Slot
-from memsvc.llm.editing import with_arguments, with_id
+from memsvc.llm.editing import edit_call, with_arguments
 from memsvc.llm.formats import FORMATS, Format, is_paused
-from memsvc.llm.messages import Block, Call, Message, Opaque, Result, Text, count_tokens
+from memsvc.llm.messages import Block, Call, Json, Message, Opaque, Result, Text, count_tokens
 
 NO_RESULT = "No result was recorded: the call was interrupted."
-_NOT_IN_IDS = re.compile(r"[^a-zA-Z0-9_-]")
+_NOT_PLAIN = re.compile(r"[^a-zA-Z0-9_-]")
 
 
-def pair_tools(rounds: Sequence[Round], target: Format, changes: list[Change]) -> None:
+def pair_tools(
+    rounds: Sequence[Round], target: Format, tools: list[Json], changes: list[Change]
+) -> None:
+    """`tools` are those that the request declares."""
     _drop_unpaired_server_calls(rounds, target, changes)
-    pairing = _Pairing(target, changes)
+    pairing = _Pairing(target, tools, changes)
     for round in rounds:
         pairing.pair(round)
 
@@ -25,9 +28,11 @@ def pair_tools(rounds: Sequence[Round], target: Format, changes: list[Change]) -
 class _Pairing:
     """Pairs by position, since real logs reuse ids."""
 
-    def __init__(self, target: Format, changes: list[Change]) -> None:
+    def __init__(self, target: Format, tools: list[Json], changes: list[Change]) -> None:
         self._target, self._format = target, FORMATS[target]
         self._changes = changes
+        functions = filter(None, map(self._format.read_tool, tools))
+        self._declared = [function.get("name") for function in functions]
         self._used: set[str] = set()
         self._running: dict[str, str] = {}
         """Calls that may be answered in a later round: the stored id, and the one sent."""
@@ -36,7 +41,7 @@ class _Pairing:
         waiting: dict[str, deque[str]] = defaultdict(deque)
         for slot in round.reply:
             if Call in map(type, slot.message.blocks):
-                self._name_calls(slot, waiting)
+                self._mend_calls(slot, waiting)
         results: list[Slot] = []
         others: list[Slot] = []
         for slot in round.inputs:
@@ -60,28 +65,35 @@ class _Pairing:
                 self._changes.append(Change("result_added", entry, 0, stand_in.tokens))
         round.inputs = results + others
 
-    def _name_calls(self, slot: Slot, waiting: dict[str, deque[str]]) -> None:
+    def _mend_calls(self, slot: Slot, waiting: dict[str, deque[str]]) -> None:
         blocks = list(slot.message.blocks)
-        for index, block in enumerate(blocks):
-            if not isinstance(block, Call):
+        for index, call in enumerate(slot.message.blocks):
+            if not isinstance(call, Call):
                 continue
-            if self._format.parses_arguments and _has_broken_arguments(block):
-                blocks[index] = block = with_arguments(block, block.arguments_object)
-                slot.message = slot.message.holding(blocks)
+            sent = call
+            if self._format.parses_arguments and _has_broken_arguments(call):
+                sent = with_arguments(call, call.arguments_object)
                 self._changes.append(Change("blocks_replaced", slot.entry, 0, 0))
-            sent = self._unique(block.id, slot.message.format)
-            if block.native and block.native.get("async"):
-                self._running[block.id] = sent
-            else:
-                waiting[block.id].append(sent)
-            if sent != block.id:
-                blocks[index] = with_id(block, sent)
-                slot.message = replace(slot.message, blocks=blocks)
+            call_id, name = self._unique(call.id, slot.message.format), self._valid(call.name)
+            if (call_id, name) != (call.id, call.name):
+                sent = edit_call(sent, id=call_id, name=name)
                 self._changes.append(Change("call_renamed", slot.entry, 0, 0))
+            if call.native and call.native.get("async"):
+                self._running[call.id] = call_id
+            else:
+                waiting[call.id].append(call_id)
+            blocks[index] = sent
+        if blocks != slot.message.blocks:
+            slot.message = slot.message.holding(blocks)
+
+    def _valid(self, name: str) -> str:
+        """Models make up names that their own API refuses. It does take those of declared tools."""
+        plain = _NOT_PLAIN.sub("_", name[: self._format.longest_tool_name])
+        return name if plain == name or name in self._declared else plain
 
     def _unique(self, call_id: str, source: Format) -> str:
         any_length = source == self._target and self._format.keeps_own_call_ids
-        sent = _NOT_IN_IDS.sub("_", call_id) if self._format.plain_call_ids else call_id
+        sent = _NOT_PLAIN.sub("_", call_id) if self._format.plain_call_ids else call_id
         while sent in self._used or (len(sent) > self._format.longest_call_id and not any_length):
             suffix = f"_{len(self._used)}"
             sent = (sent[:30] if sent[:30] + suffix != sent else "_" + sent[:29]) + suffix
@@ -168,7 +180,8 @@ def _goes_on(round: Round, target: Format) -> bool:
         unfinished = bool(calls) or is_paused(round.reply[-1].message)
     else:
         unfinished = any(call.program_id for call in calls)
-    inputs = (
-        slot.message for slot in round.inputs if slot.message.role != "system" or slot.message.words
-    )
+    # A system message needs a user turn before it, which ends the reply unless it holds results.
+    inputs = [slot.message for slot in round.inputs]
+    if calls:
+        inputs = [each for each in inputs if each.role != "system" or each.words]
     return unfinished and all(type(block) is Result for each in inputs for block in each.blocks)
