@@ -1,4 +1,3 @@
-import sys
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
@@ -13,10 +12,12 @@ from memsvc.cli.common import (
     AppOption,
     JsonOption,
     check_id,
+    note,
     open_memory,
     plain,
     print_json,
     print_table,
+    progress_bars,
     throwaway_memory,
 )
 from memsvc.cli.reading_options import (
@@ -25,7 +26,6 @@ from memsvc.cli.reading_options import (
     DateOrderOption,
     EncodingOption,
     TimezoneOption,
-    progress_bars,
 )
 from memsvc.errors import InvalidInput
 from memsvc.importing.reading import ReadOptions, read_conversations
@@ -69,7 +69,7 @@ def analyze(
             reading = read_conversations(file, encoding, options, add_bar("Reading"))
             found = survey(logged_chats(reading), samples)
             for skip in reading.report.skipped:
-                print(f"Skipped {skip.count}: {plain(skip.reason)}", file=sys.stderr)
+                note(f"Skipped {skip.count}: {plain(skip.reason)}")
         else:
             database = stack.enter_context(open_memory()).database
             found = survey(stored_chats(database, app, user), samples)

@@ -13,7 +13,7 @@ from memsvc.store.engines import OUTAGES
 
 # Each module's commands, in the order of the help.
 _MODULES = {
-    "serving": ("serve", "worker"),
+    "serving": ("serve", "worker", "mcp", "hook"),
     "demo": ("demo",),
     "chat": ("chat",),
     "keys": ("keys",),
@@ -26,8 +26,6 @@ _MODULES = {
     "doctor": ("doctor",),
     "backup": ("backup", "restore"),
     "embeddings": ("reindex",),
-    "mcp": ("mcp",),
-    "hook": ("hook",),
 }
 
 

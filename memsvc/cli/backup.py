@@ -5,7 +5,7 @@ import typer
 
 from memsvc.backup.restore import restore as restore_backup
 from memsvc.backup.save import back_up
-from memsvc.cli.common import JsonOption, open_memory, print_json
+from memsvc.cli.common import JsonOption, open_memory, print_json, show
 from memsvc.settings import Settings
 
 commands = typer.Typer()
@@ -22,11 +22,13 @@ def backup(
     """
     with open_memory() as memory:
         label = back_up(memory.database, file)
-    if as_json:
-        print_json({"file": file, "bytes": file.stat().st_size, **label.model_dump()})
-    else:
-        print(f"Wrote {file} ({file.stat().st_size:,} bytes).")
-        print(f"Restoring it needs the erasure log, {label.erasure_log}, as it is by then.")
+    size = file.stat().st_size
+    show(
+        {"file": file, "bytes": size, **label.model_dump()},
+        as_json,
+        f"Wrote {file} ({size:,} bytes).",
+        f"Restoring it needs the erasure log, {label.erasure_log}, as it is by then.",
+    )
 
 
 @commands.command()

@@ -49,7 +49,7 @@ def chat(
         )
         client = stack.enter_context(httpx2.Client(base_url=url, headers=headers, timeout=None))
         try:
-            _Chat(client, user, model).run()
+            _TerminalChat(client, user, model).run()
         except httpx2.RequestError as error:
             raise MemsvcError(f"There is no answer from {url}: {error}") from None
 
@@ -68,7 +68,7 @@ def serving(app: ASGIApp) -> Iterator[str]:
             thread.join()
 
 
-class _Chat:
+class _TerminalChat:
     def __init__(self, client: httpx2.Client, user: str, model: str | None) -> None:
         self._client = client
         self._user = user

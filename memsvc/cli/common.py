@@ -1,8 +1,9 @@
 """Options and output that commands share."""
 
 import re
+import sys
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from datetime import datetime
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Annotated
 
 import typer
 from pydantic_core import to_json
+from rich import progress
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -78,3 +80,30 @@ def print_table(
 def print_json(value: object) -> None:
     """As UTF-8, whatever the terminal's encoding."""
     typer.echo(to_json(value))
+
+
+def show(result: object, as_json: bool, *lines: str) -> None:
+    """Prints the result for a script, or the lines for a person."""
+    if as_json:
+        print_json(result)
+    else:
+        print(*filter(None, lines), sep="\n", flush=True)
+
+
+def note(text: str) -> None:
+    """On standard error, so that it stays out of a result that is piped on."""
+    print(text, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def progress_bars() -> Iterator[Callable[[str], Callable[[int, int], None]]]:
+    """Gives a function that adds a bar. Bars go to standard error, if that is a terminal."""
+    columns = (*progress.Progress.get_default_columns(), progress.MofNCompleteColumn())
+    console = Console(stderr=True)
+    with progress.Progress(*columns, console=console, disable=not console.is_terminal) as bars:
+
+        def add(label: str) -> Callable[[int, int], None]:
+            task = bars.add_task(label, visible=False)
+            return lambda done, total: bars.update(task, completed=done, total=total, visible=True)
+
+        yield add

@@ -2,10 +2,8 @@ import time
 from typing import Annotated
 
 import typer
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
 
-from memsvc.cli.common import JsonOption, open_memory, print_json
+from memsvc.cli.common import JsonOption, open_memory, progress_bars, show
 from memsvc.memory import Memory
 
 commands = typer.Typer()
@@ -31,18 +29,16 @@ def reindex(
         if everything:
             embeddings.outdate_all()
         total = _embed_backlog(memory)
-    if as_json:
-        print_json({"model": embeddings.encoder.name, "embedded": total})
-    else:
-        print(f"Embedded {total:,} chunks. All have a vector from {embeddings.encoder.name}.")
+    model = embeddings.encoder.name
+    summary = f"Embedded {total:,} chunks. All have a vector from {model}."
+    show({"model": model, "embedded": total}, as_json, summary)
 
 
 def _embed_backlog(memory: Memory) -> int:
     embeddings, profiles = memory.embeddings, memory.profiles
     total = left = embeddings.backlog()
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(*columns, console=Console(stderr=True), disable=not total) as progress:
-        task = progress.add_task("Embedding", total=total)
+    with progress_bars() as add_bar:
+        progress = add_bar("Embedding")
         count_at = 0.0
         while left:
             if not embeddings.job.step():
@@ -52,7 +48,7 @@ def _embed_backlog(memory: Memory) -> int:
                 left = embeddings.backlog()
                 count_at = started + (time.monotonic() - started) / _COUNTING_SHARE
                 total = max(total, left)
-                progress.update(task, total=total, completed=total - left)
+                progress(total - left, total)
     while profiles.backlog():
         while profiles.job.step():
             pass

@@ -12,12 +12,13 @@ from memsvc.cli.common import (
     AppOption,
     JsonOption,
     check_id,
+    note,
     open_memory,
     print_json,
     print_table,
+    show,
 )
 from memsvc.erasure.phrases.preview import MessageRef, Preview, PreviewRequest
-from memsvc.erasure.receipts import Receipt
 from memsvc.erasure.retention.runs import RetentionReport
 from memsvc.erasure.service import Erasures
 from memsvc.errors import InvalidInput, MemsvcError
@@ -104,7 +105,15 @@ def erase(
         else:
             receipt = erasures.erase_user(whom)
         scrubbed = _scrub(erasures)
-        _show_receipt(erasures.receipts.get(app, receipt.id), as_json)
+        receipt = erasures.receipts.get(app, receipt.id)
+    state = f"Receipt {receipt.id}: {receipt.state}."
+    show(
+        receipt,
+        as_json,
+        receipt.description,
+        state,
+        f"Beyond reach: {'; '.join(receipt.beyond_reach)}.",
+    )
     raise typer.Exit(0 if scrubbed else _NOT_SCRUBBED)
 
 
@@ -127,7 +136,7 @@ def retention(
         nonlocal shown_at
         if not quiet and (report.finished_at or time.monotonic() > shown_at + _PROGRESS_SECONDS):
             shown_at = time.monotonic()
-            _say(
+            note(
                 f"{report.users_checked:,} of {report.users_total:,} users checked, "
                 f"{report.counts.messages:,} messages expired"
             )
@@ -135,14 +144,13 @@ def retention(
     with _open(app) as memory:
         report = memory.erasures.expire(app, dry_run=dry_run, on_progress=show_progress)
         report.scrubbed = not dry_run and _scrub(memory.erasures)
-    if as_json:
-        print_json(report)
-    else:
-        print(f"{'Would erase' if dry_run else 'Erased'} {report.counts.in_words() or 'nothing'}.")
-        print(
-            f"Users: {report.users_checked:,} checked, {report.users_affected:,} affected, "
-            f"{report.users_held:,} on legal hold, {report.users_failed:,} failed."
-        )
+    show(
+        report,
+        as_json,
+        f"{'Would erase' if dry_run else 'Erased'} {report.counts.in_words() or 'nothing'}.",
+        f"Users: {report.users_checked:,} checked, {report.users_affected:,} affected, "
+        f"{report.users_held:,} on legal hold, {report.users_failed:,} failed.",
+    )
     if report.users_failed:
         raise typer.Exit(1)
     raise typer.Exit(0 if dry_run or report.scrubbed else _NOT_SCRUBBED)
@@ -154,7 +162,7 @@ def _open(app: str | None) -> Iterator[Memory]:
     with open_memory(app=app) as memory:
         with memory.database.backend.snapshot() as connection:
             if connection.scalar(select(users.c.id).limit(1)) is None:
-                _say(f"Note: the store {memory.database.backend.engine.url.database} has no users.")
+                note(f"Note: the store {memory.database.backend.engine.url.database} has no users.")
         yield memory
 
 
@@ -185,19 +193,6 @@ def _scrub(erasures: Erasures) -> bool:
     try:
         erasures.scrubber.scrub_now()
     except (MemsvcError, OSError, *OUTAGES) as error:
-        _say(f"Deleted, but not yet scrubbed: {getattr(error, 'orig', error)}")
+        note(f"Deleted, but not yet scrubbed: {getattr(error, 'orig', error)}")
         return False
     return True
-
-
-def _show_receipt(receipt: Receipt, as_json: bool) -> None:
-    if as_json:
-        print_json(receipt)
-    else:
-        print(receipt.description)
-        print(f"Receipt {receipt.id}: {receipt.state}.")
-        print(f"Beyond reach: {'; '.join(receipt.beyond_reach)}.")
-
-
-def _say(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)

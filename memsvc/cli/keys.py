@@ -4,7 +4,15 @@ import typer
 
 from memsvc import limits
 from memsvc.access.keys import Key, NewKey
-from memsvc.cli.common import AppOption, JsonOption, check_id, open_memory, print_json, print_table
+from memsvc.cli.common import (
+    AppOption,
+    JsonOption,
+    check_id,
+    open_memory,
+    print_json,
+    print_table,
+    show,
+)
 from memsvc.store.database import DEFAULT_APP
 
 commands = typer.Typer()
@@ -61,18 +69,12 @@ def revoke(key_id: KeyId, as_json: JsonOption = False) -> None:
     """End a key, and the tokens that it issued."""
     with open_memory() as memory:
         key = memory.keys.revoke(key_id)
-    if as_json:
-        print_json(key)
-    else:
-        print(f"Revoked {key.id}.")
+    show(key, as_json, f"Revoked {key.id}.")
 
 
 def show_key(key: NewKey, as_json: bool = False) -> None:
-    if as_json:
-        print_json(key)
-    else:
-        kind = "User" if key.user else _kind(key).capitalize()
-        print(f"{kind} key (app {key.app}, id {key.id}, shown once): {key.key}", flush=True)
+    kind = "User" if key.user else _kind(key).capitalize()
+    show(key, as_json, f"{kind} key (app {key.app}, id {key.id}, shown once): {key.key}")
 
 
 def _kind(key: Key) -> str:

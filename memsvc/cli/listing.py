@@ -3,9 +3,11 @@
 import json
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Annotated, Any
 
 import typer
+from pydantic import BaseModel
 
 from memsvc import limits
 from memsvc.cli.common import (
@@ -15,13 +17,13 @@ from memsvc.cli.common import (
     open_memory,
     print_json,
     print_table,
+    show,
 )
 from memsvc.conversations.listing import SessionPaging, UserQuery
 from memsvc.conversations.users import UserSettings
 from memsvc.erasure.receipts import ReceiptQuery
 from memsvc.errors import InvalidInput
 from memsvc.facts.models import FactQuery
-from memsvc.memory import Memory
 from memsvc.policy import Policy
 from memsvc.profile.classifiers import Kind
 from memsvc.profile.models import ProfileQuery
@@ -44,11 +46,9 @@ def users(
     as_json: JsonOption = False,
 ) -> None:
     """List an app's users, with the time of their last activity."""
-
-    def fetch(memory: Memory, page: dict[str, Any]) -> Any:
-        return memory.listing.users(app, UserQuery(query=query, **page))
-
-    _list("users", fetch, ("id", "active_at"), app, limit, as_json)
+    with open_memory(app=app) as memory:
+        fetch = partial(memory.listing.users, app)
+        _list("users", fetch, UserQuery(query=query), ("id", "active_at"), limit, as_json)
 
 
 @commands.command()
@@ -66,10 +66,7 @@ def timezone(
             chosen = UserSettings(timezone=None if name == "default" else name)
             memory.users.put(UserRef(app, user), chosen)
         settings = memory.users.get(UserRef(app, user))
-    if as_json:
-        print_json(settings)
-    else:
-        print(settings.timezone or "default")
+    show(settings, as_json, settings.timezone or "default")
 
 
 @commands.command()
@@ -86,19 +83,14 @@ def sessions(
     as_json: JsonOption = False,
 ) -> None:
     """List a user's sessions, the last active first."""
-    for name, is_private in ((private, True), (public, False)):
-        if name is not None:
-            with open_memory(app=app) as memory:
-                session = read_id("", name)
-                memory.conversations.set_private(UserRef(app, user), session, is_private)
-
-    def fetch(memory: Memory, page: dict[str, Any]) -> Any:
-        return memory.listing.sessions(
-            UserRef(app, user), SessionPaging(by="activity", order="newest", **page)
-        )
-
     columns = ("id", "messages", "tokens", "last_message_at", "private")
-    _list("sessions", fetch, columns, app, limit, as_json)
+    with open_memory(app=app) as memory:
+        for name, is_private in ((private, True), (public, False)):
+            if name is not None:
+                memory.conversations.set_private(UserRef(app, user), read_id("", name), is_private)
+        fetch = partial(memory.listing.sessions, UserRef(app, user))
+        query = SessionPaging(by="activity", order="newest")
+        _list("sessions", fetch, query, columns, limit, as_json)
 
 
 @commands.command()
@@ -113,19 +105,14 @@ def profile(
     as_json: JsonOption = False,
 ) -> None:
     """List what a user has said about themselves, newest first, or remove a statement."""
-
-    def fetch(memory: Memory, page: dict[str, Any]) -> Any:
-        return memory.profiles.list(UserRef(app, user), ProfileQuery(kind=kind, **page))
-
-    if remove is None:
-        _list("statements", fetch, ("id", "said_at", "kind", "text"), app, limit, as_json)
-        return
+    columns = ("id", "said_at", "kind", "text")
     with open_memory(app=app) as memory:
-        receipt = memory.profiles.remove(UserRef(app, user), remove, wait=True)
-    if as_json:
-        print_json(receipt)
-    else:
-        print(receipt.description)
+        if remove is None:
+            fetch = partial(memory.profiles.list, UserRef(app, user))
+            _list("statements", fetch, ProfileQuery(kind=kind), columns, limit, as_json)
+        else:
+            receipt = memory.profiles.remove(UserRef(app, user), remove, wait=True)
+            show(receipt, as_json, receipt.description)
 
 
 @commands.command()
@@ -137,11 +124,10 @@ def facts(
     as_json: JsonOption = False,
 ) -> None:
     """List a user's facts, both pinned and extracted."""
-
-    def fetch(memory: Memory, page: dict[str, Any]) -> Any:
-        return memory.facts.list(UserRef(app, user), FactQuery(session=session, **page))
-
-    _list("facts", fetch, ("key", "value", "kind", "origin", "session"), app, limit, as_json)
+    columns = ("key", "value", "kind", "origin", "session")
+    with open_memory(app=app) as memory:
+        fetch = partial(memory.facts.list, UserRef(app, user))
+        _list("facts", fetch, FactQuery(session=session), columns, limit, as_json)
 
 
 @commands.command()
@@ -154,12 +140,10 @@ def receipts(
     as_json: JsonOption = False,
 ) -> None:
     """List the receipts of an app's erasures, newest first."""
-
-    def fetch(memory: Memory, page: dict[str, Any]) -> Any:
-        query = ReceiptQuery(user=user, kind=kind, state=state, **page)
-        return memory.erasures.receipts.list(app, query)
-
-    _list("erasures", fetch, ("id", "state", "description"), app, limit, as_json)
+    query = ReceiptQuery(user=user, kind=kind, state=state)
+    with open_memory(app=app) as memory:
+        fetch = partial(memory.erasures.receipts.list, app)
+        _list("erasures", fetch, query, ("id", "state", "description"), limit, as_json)
 
 
 @commands.command()
@@ -192,22 +176,22 @@ def policy(
 
 def _list(
     name: str,
-    fetch: Callable[[Memory, dict[str, Any]], Any],
+    fetch: Callable[[Any], Any],
+    query: BaseModel,
     columns: tuple[str, ...],
-    app: str,
     limit: int | None,
     as_json: bool,
 ) -> None:
     """Fetches page after page. The JSON is that of the route, as one page."""
     found: list[Any] = []
-    cursor = None
-    with open_memory(app=app) as memory:
-        while len(found) != limit:
-            size = min(limit - len(found), limits.PAGE_ITEMS) if limit else limits.PAGE_ITEMS
-            page = fetch(memory, {"limit": size} | ({"cursor": cursor} if cursor else {}))
-            found += getattr(page, name)
-            if (cursor := page.next) is None:
-                break
+    cursor, fields = None, query.model_dump(exclude_unset=True)
+    while len(found) != limit:
+        size = min(limit - len(found), limits.PAGE_ITEMS) if limit else limits.PAGE_ITEMS
+        page = fetch(query.model_validate(fields | {"limit": size}))
+        found += getattr(page, name)
+        if (cursor := page.next) is None:
+            break
+        fields["cursor"] = cursor
     if as_json:
         print_json({name: found, "next": cursor})
     elif found:

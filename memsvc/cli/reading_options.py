@@ -1,17 +1,11 @@
-"""The options and progress bars of the commands that read chat files."""
+"""The options of the commands that read chat files."""
 
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from datetime import datetime, tzinfo
 from typing import Annotated, Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import typer
-from rich import progress
-from rich.console import Console
 
-from memsvc.importing.sources.files import Progress
 from memsvc.importing.sources.vocabulary import FIELDS
 from memsvc.text.dates import DateOrder
 
@@ -61,15 +55,3 @@ AssistantOption = Annotated[
         "--assistant", metavar="NAME", help="A speaker who is the assistant. May be repeated."
     ),
 ]
-
-
-@contextmanager
-def progress_bars() -> Iterator[Callable[[str], Progress]]:
-    """Gives a function that adds a bar. Bars go to standard error, if that is a terminal."""
-    with progress.Progress(console=Console(stderr=True), disable=not sys.stderr.isatty()) as bars:
-
-        def add(label: str) -> Progress:
-            task = bars.add_task(label, visible=False)
-            return lambda done, total: bars.update(task, completed=done, total=total, visible=True)
-
-        yield add

@@ -1,3 +1,5 @@
+"""The commands that serve an app, an MCP host or Claude Code."""
+
 import os
 import signal
 import tempfile
@@ -8,10 +10,14 @@ from typing import Annotated
 import typer
 import uvicorn
 
-from memsvc.cli.common import open_memory
+from memsvc.cli.common import AppOption, UserOption, open_memory
 from memsvc.cli.keys import show_key
+from memsvc.integrations import claude_code
 from memsvc.jobs import running
 from memsvc.logs import configure_logging
+from memsvc.settings import Settings
+from memsvc.store.database import DEFAULT_APP
+from memsvc.store.scope import UserRef
 
 commands = typer.Typer()
 
@@ -66,3 +72,28 @@ def worker() -> None:
         memory.warm()
         with running(memory.jobs):
             stopping.wait()
+
+
+@commands.command()
+def mcp(user: UserOption, app: AppOption = DEFAULT_APP) -> None:
+    """Serve one user's memory to an MCP host over stdio: search, remember and forget.
+
+    It opens the store itself, and works with or without a running server.
+    """
+    from memsvc.mcp.tools import build_server
+
+    # A host starts and stops this at will, so it does only the work that its own tools cause.
+    with open_memory(Settings(retention_hour="off")) as memory:
+        server = build_server(memory, lambda _: UserRef(app, user))
+        with running([memory.embeddings.job, *memory.profiles.jobs, *memory.erasures.jobs]):
+            server.run("stdio")
+
+
+# This lists it in the help. `__main__` runs it directly, because Typer is slow to load.
+@commands.command(
+    add_help_option=False,
+    context_settings={"allow_extra_args": True, "ignore_unknown_options": True},
+)
+def hook(context: typer.Context) -> None:
+    """Give Claude Code memory, through its hooks and a running server."""
+    raise typer.Exit(claude_code.main(context.args))

@@ -10,9 +10,11 @@ from memsvc.cli.common import (
     AppOption,
     JsonOption,
     UserOption,
+    note,
     open_memory,
     print_json,
     print_table,
+    progress_bars,
 )
 from memsvc.cli.reading_options import (
     AssistantOption,
@@ -20,7 +22,6 @@ from memsvc.cli.reading_options import (
     DateOrderOption,
     EncodingOption,
     TimezoneOption,
-    progress_bars,
 )
 from memsvc.errors import InvalidInput
 from memsvc.export.lines import export
@@ -83,7 +84,7 @@ def import_file(
     if not report.understood:
         raise InvalidInput(file.name, "holds no message that can be imported")
     if report.lost:
-        print(f"Left out by a fault: {_count(report.lost, 'record')}.", file=sys.stderr)
+        note(f"Left out by a fault: {_count(report.lost, 'record')}.")
         raise typer.Exit(_DATA_LEFT_OUT)
 
 
@@ -101,7 +102,7 @@ def export_user(
     with open_memory() as memory:
         pages = export(memory.database, UserRef(app, user), only_messages=only is not None)
         if not (first := next(filter(None, pages), b"")):
-            print(f"Note: nothing is stored for {user!r} in the app {app!r}.", file=sys.stderr)
+            note(f"Note: nothing is stored for {user!r} in the app {app!r}.")
         lines = chain([first], pages)
         if output is None:
             sys.stdout.buffer.writelines(lines)

@@ -78,7 +78,7 @@ class Client(_Base[httpx.Client]):
         self.close()
 
     def _call(self, call: Call[Result]) -> Result:
-        return _read(call, self._send(call))
+        return call.read(self._send(call).json())
 
     def _iterate(self, listing: Listing[Result]) -> Iterator[Result]:
         if isinstance(listing, Pages):
@@ -118,7 +118,7 @@ class AsyncClient(_Base[httpx.AsyncClient]):
         await self.close()
 
     async def _call(self, call: Call[Result]) -> Result:
-        return _read(call, await self._send(call))
+        return call.read((await self._send(call)).json())
 
     async def _iterate(self, listing: Listing[Result]) -> AsyncIterator[Result]:
         if isinstance(listing, Pages):
@@ -144,7 +144,3 @@ class AsyncClient(_Base[httpx.AsyncClient]):
                 await asyncio.sleep(attempts.pause_after(response))
             except httpx.TransportError as error:
                 await asyncio.sleep(attempts.pause_after(error))
-
-
-def _read(call: Call[Result], response: httpx.Response) -> Result:
-    return call.read(response.json() if response.content else None)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from datetime import datetime
 from types import UnionType
-from typing import Any, Self, get_args, get_origin
+from typing import Any, Self, dataclass_transform, get_args, get_origin
 
 from memsvc.client.options import Format
 
@@ -14,8 +14,13 @@ Json = dict[str, Any]
 _ENVELOPE = {"id", "seq", "created_at", "format", "metadata"}
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass_transform(frozen_default=True, field_specifiers=(field,))
 class Reply:
+    """Each subclass is a frozen dataclass."""
+
+    def __init_subclass__(cls, *, eq: bool = True) -> None:
+        dataclass(frozen=True, eq=eq)(cls)
+
     @classmethod
     def read(cls, data: Json) -> Self:
         """Read each field as its annotation says. Fields that a newer server adds are ignored."""
@@ -45,13 +50,11 @@ def _reader(annotation: Any) -> Callable[[Any], Any]:
     return getattr(annotation, "read", lambda value: value)
 
 
-@dataclass(frozen=True)
 class Position(Reply):
     id: str
     seq: int
 
 
-@dataclass(frozen=True)
 class Message(Reply):
     id: str
     seq: int
@@ -68,7 +71,6 @@ class Message(Reply):
         return super().read(data | {"body": body})
 
 
-@dataclass(frozen=True)
 class FactPart(Reply):
     key: str
     kind: str
@@ -78,7 +80,6 @@ class FactPart(Reply):
     """The id of the message that it was taken from."""
 
 
-@dataclass(frozen=True)
 class SummaryPart(Reply):
     id: int | None
     text: str
@@ -87,7 +88,6 @@ class SummaryPart(Reply):
     model: str
 
 
-@dataclass(frozen=True)
 class SnippetPart(Reply):
     id: str
     session: str
@@ -98,7 +98,6 @@ class SnippetPart(Reply):
     seq: int = 0
 
 
-@dataclass(frozen=True)
 class Statement(Reply):
     id: str
     text: str
@@ -110,8 +109,7 @@ class Statement(Reply):
     """In a listing, the ids of later statements that seem to change it."""
 
 
-@dataclass(frozen=True, eq=False)
-class Parts(Reply, Json):
+class Parts(Reply, Json, eq=False):
     """What went into a context. It is also the dict that the server sent: `parts["facts"]`."""
 
     facts: list[FactPart] = field(default_factory=list)
@@ -128,7 +126,6 @@ class Parts(Reply, Json):
         return parts
 
 
-@dataclass(frozen=True)
 class Context(Reply):
     user: str
     session: str
@@ -143,7 +140,6 @@ class Context(Reply):
     rewrite: str | None
 
 
-@dataclass(frozen=True)
 class Recalled(Reply):
     text: str
     """Empty if nothing was found."""
@@ -151,7 +147,6 @@ class Recalled(Reply):
     tokens: dict[str, int]
 
 
-@dataclass(frozen=True)
 class PastContext(Reply):
     context_id: str
     seq: int
@@ -166,7 +161,6 @@ class PastContext(Reply):
     options: Json = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
 class SearchResult(Reply):
     id: str
     session: str
@@ -181,13 +175,11 @@ class SearchResult(Reply):
     signals: dict[str, float] | None = None
 
 
-@dataclass(frozen=True)
 class SearchReply(Reply):
     results: list[SearchResult]
     pending: int
 
 
-@dataclass(frozen=True)
 class Session(Reply):
     id: str
     messages: int
@@ -197,7 +189,6 @@ class Session(Reply):
     private: bool = False
 
 
-@dataclass(frozen=True)
 class Fact(Reply):
     key: str
     value: str
@@ -213,7 +204,6 @@ class Fact(Reply):
     expires_at: datetime | None
 
 
-@dataclass(frozen=True)
 class Summary(Reply):
     id: str
     level: str
@@ -226,13 +216,11 @@ class Summary(Reply):
     pending: bool
 
 
-@dataclass(frozen=True)
 class Summaries(Reply):
     summaries: list[Summary]
     warnings: list[str]
 
 
-@dataclass(frozen=True)
 class Match(Reply):
     session: str
     id: str
@@ -245,7 +233,6 @@ class Match(Reply):
     private: bool = False
 
 
-@dataclass(frozen=True)
 class FactMatch(Reply):
     key: str
     session: str | None
@@ -256,7 +243,6 @@ class FactMatch(Reply):
     private: bool
 
 
-@dataclass(frozen=True)
 class SummaryMatch(Reply):
     session: str
     text: str
@@ -264,7 +250,6 @@ class SummaryMatch(Reply):
     private: bool
 
 
-@dataclass(frozen=True)
 class Preview(Reply):
     messages: list[Match]
     total: int
@@ -277,7 +262,6 @@ class Preview(Reply):
     """Pass it as `cursor` for the next page."""
 
 
-@dataclass(frozen=True)
 class Receipt(Reply):
     id: str
     kind: str
@@ -292,19 +276,16 @@ class Receipt(Reply):
     description: str = ""
 
 
-@dataclass(frozen=True)
 class User(Reply):
     id: str
     active_at: datetime
 
 
-@dataclass(frozen=True)
 class Token(Reply):
     token: str = field(repr=False)
     expires_at: datetime
 
 
-@dataclass(frozen=True)
 class Key(Reply):
     id: str
     app: str

@@ -3,7 +3,6 @@
 import pickle
 import re
 import tempfile
-from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -21,7 +20,7 @@ from memsvc.errors import InvalidInput
 from memsvc.importing.ambiguities import Dates, Owners, Speakers
 from memsvc.importing.ids import Prefix, message_ids, name_prefixes, usable_id
 from memsvc.importing.report import ImportReport
-from memsvc.importing.sources.drafts import ExportLine, Item, MessageDraft, Skipped, Thread
+from memsvc.importing.sources.drafts import FileItem, MessageDraft, Skipped, Thread, UnparsedLine
 from memsvc.importing.sources.files import Progress, read_files
 from memsvc.importing.sources.json_records import guess_format
 from memsvc.llm.formats import Format
@@ -75,9 +74,9 @@ class Reading:
     Meanwhile the messages wait in a nameless temporary file.
     """
 
-    def __init__(self, items: Iterator[Item], options: ReadOptions) -> None:
+    def __init__(self, items: Iterator[FileItem], options: ReadOptions) -> None:
         self.report = ImportReport()
-        self.export_lines: list[ExportLine] = []
+        self.export_lines: list[UnparsedLine] = []
         self.total = 0
         self._items = items
         self._zone = options.timezone or UTC
@@ -88,38 +87,37 @@ class Reading:
 
     def __iter__(self) -> Iterator[FileConversation]:
         with tempfile.SpooledTemporaryFile(limits.BODY_BYTES) as spool:
-            for thread, offsets in self._spool_all(spool).items():
-                drafts = self._resolve([_load(spool, offset) for offset in offsets])
+            offsets: dict[Thread, list[int]] = defaultdict(list)
+            for thread, run in groupby(self._observe_all(), attrgetter("thread")):
+                offsets[thread].append(spool.tell())
+                spool.write(pickle.dumps(list(run)))
+            for question in (self._dates, self._speakers, self._owners):
+                question.settle()
+            for thread in offsets:
+                drafts = self._resolve(
+                    [each for at in offsets[thread] for each in _load(spool, at)]
+                )
                 if thread.kind == "table":
                     drafts = _in_time_order(drafts)
                 for session, part in _split(thread, drafts):
                     yield self._conversation(thread, session, part)
 
-    def _spool_all(self, spool: IO[bytes]) -> Mapping[Thread, Sequence[int]]:
-        offsets: dict[Thread, array[int]] = defaultdict(lambda: array("q"))
+    def _observe_all(self) -> Iterator[MessageDraft]:
         for item in self._items:
             if isinstance(item, Skipped):
                 self.report.skip(*item)
-            elif isinstance(item, ExportLine):
+            elif isinstance(item, UnparsedLine):
                 self.export_lines.append(item)
             elif flaw := _flaw(item):
                 self.report.skip(item.where, flaw, lost=True)
             else:
-                self._observe(item)
-                offsets[item.thread].append(spool.tell())
-                spool.write(pickle.dumps(item))
+                item.readings = read_timestamp(item.date) if item.date else {}
+                self._dates.observe(item)
+                self._speakers.observe(item.speaker or "", item.where)
+                if item.owner and self._speakers.role(item.speaker or "") in ("user", None):
+                    self._owners.observe(item.owner, item.where)
                 self.total += 1
-        for question in (self._dates, self._speakers, self._owners):
-            question.settle()
-        return offsets
-
-    def _observe(self, draft: MessageDraft) -> None:
-        draft.readings = read_timestamp(draft.date) if draft.date else {}
-        self._dates.observe(draft)
-        if draft.speaker is not None:
-            self._speakers.observe(draft.speaker, draft.where)
-        if draft.owner and self._speakers.role(draft.speaker or "") in ("user", None):
-            self._owners.observe(draft.owner, draft.where)
+                yield item
 
     def _resolve(self, drafts: list[MessageDraft]) -> list[MessageDraft]:
         """Gives each its role and its date. One without a date takes its neighbour's."""
@@ -178,10 +176,10 @@ def read_conversations(
     return Reading(read_files(path, encoding, options.columns, progress), options)
 
 
-def _load(spool: IO[bytes], offset: int) -> MessageDraft:
+def _load(spool: IO[bytes], offset: int) -> list[MessageDraft]:
     spool.seek(offset)
-    draft: MessageDraft = pickle.load(spool)
-    return draft
+    drafts: list[MessageDraft] = pickle.load(spool)
+    return drafts
 
 
 def _flaw(draft: MessageDraft) -> str | None:

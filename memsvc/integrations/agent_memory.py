@@ -1,4 +1,4 @@
-"""One model call of a framework that has messages of its own. They travel in OpenAI chat form."""
+"""What the LangChain and pydantic-ai adapters share. Their messages travel in OpenAI chat form."""
 
 import hashlib
 from collections.abc import Callable, Iterator, Sequence

@@ -41,7 +41,7 @@ _READS = ToolAnnotations(read_only_hint=True, open_world_hint=False)
 _WRITES = ToolAnnotations(destructive_hint=False, open_world_hint=False)
 _ERASES = ToolAnnotations(destructive_hint=True, open_world_hint=False)
 
-Call = Context[Any, Any]
+ToolCall = Context[Any, Any]
 
 
 class Reference(BaseModel):
@@ -49,14 +49,14 @@ class Reference(BaseModel):
     id: str
 
 
-class Found(Reference):
+class FoundMessage(Reference):
     speaker: str
     created_at: datetime
     text: str = Field(description="Of a long message, the part that matched.")
 
 
 class Results(BaseModel):
-    results: list[Found]
+    results: list[FoundMessage]
 
 
 class Forgotten(BaseModel):
@@ -71,10 +71,12 @@ class Forgotten(BaseModel):
 class ToForget(BaseModel):
     matches: int = Field(description="How many places hold the phrase. Pass it to `forget_phrase`.")
     exact: Preview = Field(description="The first of them.")
-    related: list[Found] = Field(description="Without the phrase, but perhaps on the same matter.")
+    related: list[FoundMessage] = Field(
+        description="Without the phrase, but perhaps on the same matter."
+    )
 
 
-def build_server(memory: Memory, user_of: Callable[[Call], UserRef]) -> MCPServer:
+def build_server(memory: Memory, user_of: Callable[[ToolCall], UserRef]) -> MCPServer:
     server = MCPServer(
         "memsvc",
         instructions=_INSTRUCTIONS,
@@ -83,89 +85,88 @@ def build_server(memory: Memory, user_of: Callable[[Call], UserRef]) -> MCPServe
         subscriptions=False,
     )
 
-    @server.tool(annotations=_READS)
+    def tool(hints: ToolAnnotations) -> Callable[[Callable[..., object]], object]:
+        return lambda function: server.tool(annotations=hints)(_as_tool_errors()(function))
+
+    @tool(_READS)
     def recall(
-        call: Call,
+        call: ToolCall,
         query: Annotated[str, Field(description="The user's request, or the task at hand.")],
         metadata: Annotated[
             dict[str, Any] | None, Field(description="Only from messages with these values.")
         ] = None,
     ) -> str:
         """What is known about the user that bears on a request, with dates. Call this first."""
-        with _as_tool_errors():
-            request = RecallRequest(query=query, metadata=metadata)
-            return memory.contexts.recall(user_of(call), request).text or "Nothing is known."
+        request = RecallRequest(query=query, metadata=metadata)
+        return memory.contexts.recall(user_of(call), request).text or "Nothing is known."
 
-    @server.tool(annotations=_READS)
+    @tool(_READS)
     def search(
-        call: Call,
+        call: ToolCall,
         query: Annotated[str, Field(description="A question or keywords, in any language.")],
         k: Annotated[int, Field(ge=1, le=_MOST_RESULTS, description="How many results.")] = 8,
         since: Moment | None = None,
         until: Moment | None = None,
     ) -> Results:
         """Find the user's past messages and notes, best match first."""
-        with _as_tool_errors():
-            request = SearchRequest(query=query, k=k, since=since, until=until)
-            found = memory.recall.search(user_of(call), request)
+        request = SearchRequest(query=query, k=k, since=since, until=until)
+        found = memory.recall.search(user_of(call), request)
         return Results(results=[_shown(result) for result in found.results])
 
-    @server.tool(annotations=_READS)
+    @tool(_READS)
     def profile(
-        call: Call, cursor: Annotated[str | None, Field(description="A `next`.")] = None
+        call: ToolCall, cursor: Annotated[str | None, Field(description="A `next`.")] = None
     ) -> ProfilePage:
         """List what the user has said about themselves, in their own words, newest first."""
-        with _as_tool_errors():
-            query = ProfileQuery(limit=_MOST_RESULTS, cursor=cursor)
-            return memory.profiles.list(user_of(call), query)
+        query = ProfileQuery(limit=_MOST_RESULTS, cursor=cursor)
+        return memory.profiles.list(user_of(call), query)
 
-    @server.tool(annotations=_ERASES)
-    def forget_statement(call: Call, id: Id) -> Forgotten:
+    @tool(_ERASES)
+    def forget_statement(call: ToolCall, id: Id) -> Forgotten:
         """Remove a statement from the profile for good, if the user asks. Its message stays."""
-        with _as_tool_errors():
-            return Forgotten.of(memory.profiles.remove(user_of(call), id))
+        return Forgotten.of(memory.profiles.remove(user_of(call), id))
 
-    @server.tool(annotations=_WRITES)
+    @tool(_WRITES)
     def remember(
-        call: Call, text: Annotated[str, Field(pattern=r"\S", max_length=limits.FACT_CHARACTERS)]
+        call: ToolCall,
+        text: Annotated[str, Field(pattern=r"\S", max_length=limits.FACT_CHARACTERS)],
     ) -> Reference:
         """Keep a note for later conversations. Make it clear by itself, in the user's language."""
         # A message, not a pinned fact: those go into the system prompt, and a model may have been
         # talked into writing this. Nor is it the user's words, from which facts are extracted.
         note = {"role": "assistant", "name": "note", "content": text}
-        with _as_tool_errors():
-            added = memory.conversations.add(user_of(call), NOTES_SESSION, Batch(messages=[note]))
+        added = memory.conversations.add(user_of(call), NOTES_SESSION, Batch(messages=[note]))
         return Reference(session=NOTES_SESSION, id=added.messages[0].id)
 
-    @server.tool(annotations=_ERASES)
-    def forget(call: Call, session: Id, id: Id) -> Forgotten:
+    @tool(_ERASES)
+    def forget(call: ToolCall, session: Id, id: Id) -> Forgotten:
         """Erase one message or note for good, if the user asks. Give its ids from a search."""
-        with _as_tool_errors():
-            receipt = memory.erasures.erase_messages(
-                user_of(call), [MessageRef(session=session, id=id)]
-            )
+        receipt = memory.erasures.erase_messages(
+            user_of(call), [MessageRef(session=session, id=id)]
+        )
         return Forgotten.of(receipt)
 
-    @server.tool(annotations=_READS)
+    @tool(_READS)
     def preview_forgetting(
-        call: Call, phrase: PhraseText, cursor: Annotated[int, Field(description="A `next`.")] = 0
+        call: ToolCall,
+        phrase: PhraseText,
+        cursor: Annotated[int, Field(description="A `next`.")] = 0,
     ) -> ToForget:
         """List all that holds a name, number or word that the user wants forgotten.
 
         This erases nothing. Go on with `forget_phrase`, and with `forget` for related messages.
         """
-        with _as_tool_errors():
-            request = PreviewRequest(phrase=phrase, limit=_MOST_RESULTS, cursor=cursor)
-            exact = memory.erasures.preview(user_of(call), request)
-            near = memory.recall.search(user_of(call), SearchRequest(query=phrase, k=8)).results
+        request = PreviewRequest(phrase=phrase, limit=_MOST_RESULTS, cursor=cursor)
+        exact = memory.erasures.preview(user_of(call), request)
+        near = memory.recall.search(user_of(call), SearchRequest(query=phrase, k=8)).results
         for match in (*exact.messages, *exact.facts, *exact.summaries):
             match.text = "(in a private session)" if match.private else match.text
         related = [_shown(each) for each in near if not Phrase(phrase).spans(each.text)]
         return ToForget(matches=exact.matches, exact=exact, related=related)
 
-    @server.tool(annotations=_ERASES)
+    @tool(_ERASES)
     def forget_phrase(
-        call: Call,
+        call: ToolCall,
         phrase: PhraseText,
         matches: Annotated[int, Field(description="As `preview_forgetting` gave it.")],
         redact: Annotated[
@@ -174,39 +175,37 @@ def build_server(memory: Memory, user_of: Callable[[Call], UserRef]) -> MCPServe
     ) -> Forgotten:
         """Erase a phrase everywhere for good, once the user has agreed to the preview."""
         user, request = user_of(call), PreviewRequest(phrase=phrase, limit=1)
-        with _as_tool_errors():
-            # A short phrase can match most of a history, so the model must have looked first.
-            if memory.erasures.preview(user, request).matches > matches + _MATCHES_SINCE_PREVIEW:
-                raise ToolError("It now matches more than that. Call `preview_forgetting` again.")
-            # The model may have been talked into this, so what the app wrote is not its to change.
-            receipt = memory.erasures.erase_phrase(user, phrase, redact=redact, spare_app=True)
-            forgotten = Forgotten.of(receipt)
-            if left := memory.erasures.preview(user, request).matches:
-                forgotten.description += (
-                    f" The phrase still stands in {left} of the app's own facts or system "
-                    "messages. Only the app can remove it there."
-                )
+        # A short phrase can match most of a history, so the model must have looked first.
+        if memory.erasures.preview(user, request).matches > matches + _MATCHES_SINCE_PREVIEW:
+            raise ToolError("It now matches more than that. Call `preview_forgetting` again.")
+        # The model may have been talked into this, so what the app wrote is not its to change.
+        receipt = memory.erasures.erase_phrase(user, phrase, redact=redact, spare_app=True)
+        forgotten = Forgotten.of(receipt)
+        if left := memory.erasures.preview(user, request).matches:
+            forgotten.description += (
+                f" The phrase still stands in {left} of the app's own facts or system "
+                "messages. Only the app can remove it there."
+            )
         return forgotten
 
-    @server.tool(annotations=_WRITES)
+    @tool(_WRITES)
     def set_timezone(
-        call: Call, timezone: Annotated[str, Field(description="Such as Asia/Tokyo.")]
+        call: ToolCall, timezone: Annotated[str, Field(description="Such as Asia/Tokyo.")]
     ) -> UserSettings:
         """Set the user's time zone, in which `recall` gives dates."""
-        with _as_tool_errors():
-            return memory.users.put(user_of(call), UserSettings(timezone=timezone))
+        return memory.users.put(user_of(call), UserSettings(timezone=timezone))
 
     return server
 
 
-def _shown(result: SearchResult) -> Found:
+def _shown(result: SearchResult) -> FoundMessage:
     text = result.text
     if len(text) > _SHOWN_CHARACTERS:
         start, stop = result.span
         start = max(start - max(_SHOWN_CHARACTERS - (stop - start), 0) // 2, 0)
         stop = start + _SHOWN_CHARACTERS
         text = "…" * (start > 0) + text[start:stop] + "…" * (stop < len(text))
-    return Found(
+    return FoundMessage(
         session=result.session,
         id=result.id,
         speaker=result.name or result.role,

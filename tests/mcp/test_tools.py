@@ -147,7 +147,7 @@ def test_the_endpoint_needs_a_caller_with_a_user(server, service, user_name):
 
 
 def test_the_server_starts_without_importing_the_sdk():
-    program = "import sys, memsvc.api.app, memsvc.cli.mcp; sys.exit('mcp' in sys.modules)"
+    program = "import sys, memsvc.api.app, memsvc.cli.serving; sys.exit('mcp' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
 
 

@@ -35,7 +35,7 @@ class _Node(NamedTuple):
     """Why it is no part of the conversation."""
 
 
-class _Chat(NamedTuple):
+class _ExportedChat(NamedTuple):
     id: object
     title: object
     date: object
@@ -63,7 +63,7 @@ def read_chat_app(record: Json, where: str) -> Iterator[MessageDraft | Skipped] 
     return _read_shown_branch(chat, where)
 
 
-def _read_shown_branch(chat: _Chat, where: str) -> Iterator[MessageDraft | Skipped]:
+def _read_shown_branch(chat: _ExportedChat, where: str) -> Iterator[MessageDraft | Skipped]:
     thread = Thread(as_label(chat.id), where, private=chat.private, is_whole=True)
     branch = _shown_branch(chat.nodes, as_text(chat.leaf))
     date, title = as_date(chat.date), as_text(chat.title)
@@ -99,8 +99,8 @@ def _shown_branch(nodes: dict[str, _Node], leaf: str) -> dict[str, None]:
     return dict.fromkeys(reversed(path))
 
 
-def _chatgpt(record: Json) -> _Chat:
-    return _Chat(
+def _chatgpt(record: Json) -> _ExportedChat:
+    return _ExportedChat(
         record.get("conversation_id") or record.get("id"),
         record.get("title"),
         record.get("create_time"),
@@ -146,7 +146,7 @@ def _words_of_mark(mark: re.Match[str]) -> str:
     return arguments[0] if kind in ("url", "link_title", "video") else ""
 
 
-def _claude_ai(record: Json) -> _Chat:
+def _claude_ai(record: Json) -> _ExportedChat:
     nodes = {
         as_label(message.get("uuid")) or f"#{number}": _Node(
             as_text(message.get("parent_message_uuid")),
@@ -157,7 +157,9 @@ def _claude_ai(record: Json) -> _Chat:
         for number, message in enumerate(as_objects(record["chat_messages"]), 1)
     }
     id, title, date = record.get("uuid"), record.get("name"), record.get("created_at")
-    return _Chat(id, title, date, nodes, record.get("current_leaf_message_uuid"), "anthropic")
+    return _ExportedChat(
+        id, title, date, nodes, record.get("current_leaf_message_uuid"), "anthropic"
+    )
 
 
 def _claude_ai_text(message: Json) -> str:
@@ -179,7 +181,7 @@ def _claude_ai_block(block: Json) -> str:
     return as_text(block.get("text"))
 
 
-def _open_webui(record: Json) -> _Chat:
+def _open_webui(record: Json) -> _ExportedChat:
     chat = as_object(record.get("chat")) or record
     nodes = {}
     for key, value in chat["history"]["messages"].items():
@@ -191,7 +193,7 @@ def _open_webui(record: Json) -> _Chat:
                 _text(each.get("content")) for each in said
             )
         nodes[key] = _Node(as_text(message.get("parentId")), role, text, message.get("timestamp"))
-    return _Chat(
+    return _ExportedChat(
         record.get("id"),
         record.get("title") or chat.get("title"),
         record.get("created_at") or chat.get("timestamp"),
@@ -201,7 +203,7 @@ def _open_webui(record: Json) -> _Chat:
     )
 
 
-def _librechat(record: Json) -> _Chat:
+def _librechat(record: Json) -> _ExportedChat:
     """Its messages are a list, or are nested as each other's `children`."""
     nodes: dict[str, _Node] = {}
     waiting = as_objects(record.get("messagesTree") or record.get("messages"))[::-1]
@@ -215,7 +217,7 @@ def _librechat(record: Json) -> _Chat:
             message.get("createdAt"),
             "an error shown in place of a reply" if message.get("error") else None,
         )
-    return _Chat(record.get("conversationId"), record.get("title"), None, nodes, None)
+    return _ExportedChat(record.get("conversationId"), record.get("title"), None, nodes, None)
 
 
 def _text(content: object) -> str:

@@ -48,7 +48,7 @@ class Skipped(NamedTuple):
     """Whether it should have been imported. Otherwise it is left out on purpose."""
 
 
-class ExportLine(NamedTuple):
+class UnparsedLine(NamedTuple):
     """A line of memsvc's own export that is not a message."""
 
     where: str
@@ -57,7 +57,7 @@ class ExportLine(NamedTuple):
     json: str
 
 
-Item = MessageDraft | Skipped | ExportLine
+FileItem = MessageDraft | Skipped | UnparsedLine
 
 
 def as_object(value: object) -> Json:

@@ -10,12 +10,13 @@ import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from functools import partial
+from operator import attrgetter
 from pathlib import Path, PurePath
 from typing import IO, NamedTuple, NoReturn, TextIO
 
 from memsvc import limits
 from memsvc.errors import InvalidInput
-from memsvc.importing.sources.drafts import Item, Skipped
+from memsvc.importing.sources.drafts import FileItem, Skipped
 from memsvc.importing.sources.json_records import read_json
 from memsvc.importing.sources.tables import read_table
 
@@ -38,12 +39,17 @@ class _Member(NamedTuple):
 
 def read_files(
     path: Path, encoding: str, columns: Mapping[str, str], progress: Progress
-) -> Iterator[Item]:
+) -> Iterator[FileItem]:
     codec = _codec(encoding)
     try:
         with ExitStack() as stack:
-            members, passed_over = _choose(path, _Opener(path, stack).members())
-            for member in passed_over:
+            found = _Opener(path, stack).members()
+            if not found:
+                raise InvalidInput(
+                    path.name, "holds no JSON or CSV file. Save a spreadsheet as CSV."
+                )
+            members = _to_read(found)
+            for member in sorted(set(found) - set(members), key=attrgetter("name")):
                 yield Skipped(member.name, "a file beside an export's conversations")
             done, total = 0, sum(member.size for member in members)
             for member in members:
@@ -71,7 +77,7 @@ def _codec(encoding: str) -> str:
     return "cp932" if name == "shift_jis" else name
 
 
-def _read_file(stream: TextIO, name: str, columns: Mapping[str, str]) -> Iterator[Item]:
+def _read_file(stream: TextIO, name: str, columns: Mapping[str, str]) -> Iterator[FileItem]:
     try:
         start = stream.read(4096)
         stream.seek(0)
@@ -123,7 +129,7 @@ class _Opener:
         wanted = [m for m in members if m.name.lower().endswith(suffixes)]
         wanted = [m for m in wanted if not _IGNORED.search(m.name)]
         # Other zips in an export hold the user's uploads, and may be huge.
-        opened = set(filter(_is_exported, wanted)) or set(wanted)
+        opened = set(_to_read(wanted))
         self._bytes_left -= sum(member.size for member in opened) if depth else 0
         if self._bytes_left < 0:
             self._refuse(f"unpacks to over {limits.UNPACKED_RATIO} times its size")
@@ -170,14 +176,6 @@ def _open(file: Path) -> IO[bytes]:
     return file.open("rb")
 
 
-def _is_exported(member: _Member) -> bool:
-    return _EXPORTED.fullmatch(PurePath(member.name).name) is not None
-
-
-def _choose(path: Path, members: list[_Member]) -> tuple[list[_Member], list[_Member]]:
-    """An export's conversations and its account files, or else every log and nothing."""
-    if not members:
-        raise InvalidInput(path.name, "holds no JSON or CSV file. Save a spreadsheet as CSV.")
-    if exported := list(filter(_is_exported, members)):
-        return exported, [member for member in members if not _is_exported(member)]
-    return members, []
+def _to_read(members: list[_Member]) -> list[_Member]:
+    """Of an app's export only the conversations, and otherwise all."""
+    return [each for each in members if _EXPORTED.fullmatch(PurePath(each.name).name)] or members

@@ -8,11 +8,11 @@ from memsvc.export.lines import LINE_TYPES
 from memsvc.importing.sources.chat_apps import read_chat_app
 from memsvc.importing.sources.claude_code import TranscriptReader
 from memsvc.importing.sources.drafts import (
-    ExportLine,
-    Item,
+    FileItem,
     MessageDraft,
     Skipped,
     Thread,
+    UnparsedLine,
     as_date,
     as_label,
     as_object,
@@ -34,7 +34,7 @@ _OPENAI_PARTS = {"image_url", "input_audio", "file", "refusal"}
 _OPENAI_FIELDS = ("tool_calls", "tool_call_id", "function_call", "refusal")
 
 
-def read_json(stream: TextIO, name: str) -> Iterator[Item]:
+def read_json(stream: TextIO, name: str) -> Iterator[FileItem]:
     transcript = TranscriptReader(name)
     for number, (line, value, array, error) in enumerate(read_values(stream, name), 1):
         where = f"{name} line {line}" + (f", item {number}" if array else "")
@@ -49,14 +49,14 @@ def read_json(stream: TextIO, name: str) -> Iterator[Item]:
             yield Skipped(where, "nested too deeply", lost=True)
 
 
-def _read(value: Any, where: str, thread: Thread) -> Iterator[Item]:
+def _read(value: Any, where: str, thread: Thread) -> Iterator[FileItem]:
     """`thread` is for a message that names no session of its own."""
     record = {"messages": value} if isinstance(value, list) else as_object(value)
     if items := read_chat_app(record, where):
         yield from items
     elif (kind := as_text(record.get("type"))) in LINE_TYPES and not record.keys() & _OF_MESSAGES:
         text = json.dumps(record, ensure_ascii=False)
-        yield ExportLine(where, kind, as_text(record.get("session")), text)
+        yield UnparsedLine(where, kind, as_text(record.get("session")), text)
     elif kind == "message" and isinstance(record.get("message"), dict):
         yield _exported(record, where, thread)
     elif isinstance(record.get("request"), dict):
@@ -96,7 +96,7 @@ def _exchange(record: Json) -> Json:
     return record | {"messages": as_objects(record["request"].get("messages")) + replies}
 
 
-def _read_conversation(record: Json, key: str, where: str) -> Iterator[Item]:
+def _read_conversation(record: Json, key: str, where: str) -> Iterator[FileItem]:
     fields = _fields({name: value for name, value in record.items() if name != key})
     session = as_label(record.get(fields.get("session") or fields.get("id", "")))
     thread = Thread(session, where)
@@ -109,7 +109,7 @@ def _read_conversation(record: Json, key: str, where: str) -> Iterator[Item]:
             yield item
 
 
-def _read_message(record: Json, where: str, thread: Thread) -> Iterator[Item]:
+def _read_message(record: Json, where: str, thread: Thread) -> Iterator[FileItem]:
     # Transcripts wrap the provider's object in a line that says where and when.
     if isinstance(wrapped := record.get("message"), dict):
         outer = _fields(record)

@@ -36,7 +36,7 @@ def read_values(stream: TextIO, name: str) -> Iterator[Value]:
             else:
                 yield Value(line, cursor.take(), 0)
                 in_lines |= cursor.line == line
-        except _Broken as error:
+        except _NotJson as error:
             # One bad line of many costs only itself. In a document, nothing after it is safe.
             if not in_lines or cursor.line != line:
                 raise InvalidInput(f"{name} line {error.line}", f"not JSON: {error}") from None
@@ -51,11 +51,11 @@ def _read_array(cursor: "_Cursor", array: int) -> Iterator[Value]:
         if cursor.peek() == ",":
             cursor.advance(1)
         elif cursor.peek() != "]":
-            raise _Broken("Expecting ',' or ']'. Is the file cut short?", cursor.line)
+            raise _NotJson("Expecting ',' or ']'. Is the file cut short?", cursor.line)
     cursor.advance(1)
 
 
-class _Broken(Exception):
+class _NotJson(Exception):
     def __init__(self, detail: str, line: int) -> None:
         super().__init__(detail)
         self.line = line
@@ -94,9 +94,9 @@ class _Cursor:
                 # No token spans lines, so an error before a line's end is not for want of text.
                 if self._text.find("\n", error.pos) >= 0 or not self._read_more():
                     line = self.line + self._text.count("\n", self._at, error.pos)
-                    raise _Broken(error.msg, line) from None
+                    raise _NotJson(error.msg, line) from None
             except (RecursionError, ValueError):
-                raise _Broken("Nested too deeply, or a number is too long", self.line) from None
+                raise _NotJson("Nested too deeply, or a number is too long", self.line) from None
         if _SURROGATE.search(self._text, self._at, end):
             value = _mend_surrogates(value)
         self.advance(end - self._at)

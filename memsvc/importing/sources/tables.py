@@ -9,7 +9,7 @@ from typing import NamedTuple, TextIO
 
 from memsvc import limits
 from memsvc.errors import InvalidInput
-from memsvc.importing.sources.drafts import Item, MessageDraft, Skipped, Thread
+from memsvc.importing.sources.drafts import FileItem, MessageDraft, Skipped, Thread
 from memsvc.importing.sources.vocabulary import bare, find_fields
 from memsvc.text.normalising import normalise
 
@@ -18,42 +18,42 @@ _HEADER_WITHIN_LINES = 50
 _ZONE_IN_HEADING = re.compile(r"\((UTC|GMT|JST)\)", re.IGNORECASE)
 
 
-class _Layout(NamedTuple):
+class _Header(NamedTuple):
     line: int
     separator: str
     headings: list[str]
     columns: dict[str, int]
 
 
-def read_table(stream: TextIO, name: str, chosen: Mapping[str, str]) -> Iterator[Item]:
+def read_table(stream: TextIO, name: str, chosen: Mapping[str, str]) -> Iterator[FileItem]:
     """`chosen` gives the heading of a field where the usual names do not find it."""
     csv.field_size_limit(limits.BODY_BYTES)
-    layout = _find_layout(stream, name, chosen)
-    rows = csv.reader(stream, delimiter=layout.separator, skipinitialspace=True, strict=True)
-    line = layout.line + 1
+    header = _find_header(stream, name, chosen)
+    rows = csv.reader(stream, delimiter=header.separator, skipinitialspace=True, strict=True)
+    line = header.line + 1
     try:
         for row in rows:
-            yield from _read_row(row, layout, name, f"{name} line {line}")
-            line = layout.line + rows.line_num + 1
+            yield from _read_row(row, header, name, f"{name} line {line}")
+            line = header.line + rows.line_num + 1
     except csv.Error as error:
         detail = f'a quoted cell is broken ({error}). Inside quotes, write " as "".'
         raise InvalidInput(f"{name} line {line}", detail) from None
 
 
-def _find_layout(stream: TextIO, name: str, chosen: Mapping[str, str]) -> _Layout:
+def _find_header(stream: TextIO, name: str, chosen: Mapping[str, str]) -> _Header:
     """The header is the first line that names the speaker and the text, under any separator."""
-    closest = _Layout(1, ",", [], {})
+    closest = _Header(1, ",", [], {})
     for number, line in enumerate(islice(stream, _HEADER_WITHIN_LINES), 1):
         for separator in _SEPARATORS:
             cells = io.StringIO(line.lstrip("\ufeff"))
             headings = next(csv.reader(cells, delimiter=separator, skipinitialspace=True), [])
-            layout = _Layout(number, separator, headings, _find_columns(headings, chosen))
-            found = layout.columns.keys()
+            header = _Header(number, separator, headings, _find_columns(headings, chosen))
+            found = header.columns.keys()
             if found >= chosen.keys() and (
                 found >= {"role", "text"} or found >= {"question", "answer"}
             ):
-                return layout
-            closest = max(closest, layout, key=lambda it: (len(it.columns), len(it.headings)))
+                return header
+            closest = max(closest, header, key=lambda it: (len(it.columns), len(it.headings)))
     missing = [field for field in (*chosen, "role", "text") if field not in closest.columns]
     raise InvalidInput(
         f"{name} line {closest.line}",
@@ -73,18 +73,18 @@ def _find_columns(headings: list[str], chosen: Mapping[str, str]) -> dict[str, i
     return columns
 
 
-def _read_row(row: list[str], layout: _Layout, name: str, where: str) -> Iterator[Item]:
-    if not any(cell.strip() for cell in row) or row == layout.headings:
+def _read_row(row: list[str], header: _Header, name: str, where: str) -> Iterator[FileItem]:
+    if not any(cell.strip() for cell in row) or row == header.headings:
         return
-    if any(cell.strip() for cell in row[len(layout.headings) :]):
+    if any(cell.strip() for cell in row[len(header.headings) :]):
         reason = "more cells than headings: put text with a separator in quotes"
         yield Skipped(where, reason, lost=True)
         return
-    cells = {field: row[at].strip() for field, at in layout.columns.items() if at < len(row)}
+    cells = {field: row[at].strip() for field, at in header.columns.items() if at < len(row)}
     thread = Thread(cells.get("session") or None, name, "table")
-    date = _date(cells, layout)
+    date = _date(cells, header)
     public_id = cells.get("id") or None
-    if "role" in layout.columns and "text" in layout.columns:
+    if "role" in header.columns and "text" in header.columns:
         turns = [(cells.get("role", ""), cells.get("text"), public_id, cells.get("name"))]
     else:
         turns = [
@@ -101,13 +101,13 @@ def _read_row(row: list[str], layout: _Layout, name: str, where: str) -> Iterato
             yield Skipped(where, "no text")
 
 
-def _date(cells: dict[str, str], layout: _Layout) -> str | None:
+def _date(cells: dict[str, str], header: _Header) -> str | None:
     fields = [field for field in ("date", "time") if cells.get(field)]
     if len(fields) == 2 and ":" in cells["date"]:
         fields.pop()
     if not fields:
         return None
-    heading = normalise("NFKC", layout.headings[layout.columns[fields[-1]]])
+    heading = normalise("NFKC", header.headings[header.columns[fields[-1]]])
     date = " ".join(cells[field] for field in fields)
     zone = _ZONE_IN_HEADING.search(heading)
     return f"{date} {zone[1].upper()}" if zone and re.search(r" \d+:[\d:.]+$", date) else date
