@@ -13,12 +13,10 @@ from memsvc.cli.common import (
     JsonOption,
     check_id,
     note,
-    open_memory,
     plain,
     print_json,
     print_table,
     progress_bars,
-    throwaway_memory,
 )
 from memsvc.cli.reading_options import (
     AssistantOption,
@@ -27,6 +25,7 @@ from memsvc.cli.reading_options import (
     EncodingOption,
     TimezoneOption,
 )
+from memsvc.cli.stores import open_memory, throwaway_memory
 from memsvc.errors import InvalidInput
 from memsvc.importing.reading import ReadOptions, read_conversations
 from memsvc.policy.context import ContextPolicy

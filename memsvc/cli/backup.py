@@ -5,7 +5,8 @@ import typer
 
 from memsvc.backup.restore import restore as restore_backup
 from memsvc.backup.save import back_up
-from memsvc.cli.common import JsonOption, open_memory, print_json, show
+from memsvc.cli.common import JsonOption, print_json, show
+from memsvc.cli.stores import open_memory
 from memsvc.settings import Settings
 
 commands = typer.Typer()

@@ -16,7 +16,8 @@ from rich.console import Console
 from starlette.types import ASGIApp
 
 from memsvc.api.app import create_app
-from memsvc.cli.common import UserOption, open_memory, plain
+from memsvc.cli.common import UserOption, plain
+from memsvc.cli.stores import open_memory
 from memsvc.errors import InvalidInput, MemsvcError
 from memsvc.jobs import running
 from memsvc.settings import Settings

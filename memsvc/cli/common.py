@@ -2,11 +2,9 @@
 
 import re
 import sys
-import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from datetime import datetime
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -17,10 +15,7 @@ from rich.table import Table
 from rich.text import Text
 
 from memsvc.errors import InvalidInput
-from memsvc.logs import configure_logging
-from memsvc.memory import Memory
 from memsvc.schema import read_id
-from memsvc.settings import Settings
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -35,28 +30,6 @@ def check_id(value: str | None) -> str | None:
 UserOption = Annotated[str, typer.Option("--user", help="The user's id.", callback=check_id)]
 AppOption = Annotated[str, typer.Option("--app", help="The app's name.", callback=check_id)]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
-
-
-@contextmanager
-def open_memory(settings: Settings | None = None, *, app: str | None = None) -> Iterator[Memory]:
-    """The store that the settings name. Safe beside a running server."""
-    configure_logging("warning")
-    with closing(Memory(settings or Settings())) as memory:
-        if app is not None:
-            # A mistyped app would otherwise look like an empty one.
-            memory.database.require_app(app)
-        yield memory
-
-
-@contextmanager
-def throwaway_memory() -> Iterator[Memory]:
-    """Only the settings of the local model apply, so it reaches no real store or other service."""
-    model = Settings().model_dump(include={"embedding_model", "model_dir", "device"})
-    with (
-        tempfile.TemporaryDirectory(prefix="memsvc-") as folder,
-        open_memory(Settings.model_construct(data_dir=Path(folder), **model)) as memory,
-    ):
-        yield memory
 
 
 def plain(value: object) -> Text:

@@ -8,12 +8,12 @@ from memsvc.cli.common import (
     JsonOption,
     UserOption,
     check_id,
-    open_memory,
     plain,
     print_json,
     print_table,
 )
 from memsvc.cli.recall import MetadataOption, read_metadata
+from memsvc.cli.stores import open_memory
 from memsvc.context.models import Context
 from memsvc.context.options import ContextRequest
 from memsvc.context.prompt.memory_blocks import is_memory_block

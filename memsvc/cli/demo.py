@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 import typer
 
 from memsvc import clock
-from memsvc.cli.common import throwaway_memory
 from memsvc.cli.contexts import print_context
+from memsvc.cli.stores import throwaway_memory
 from memsvc.context.options import ContextRequest
 from memsvc.conversations.batches import Batch
 from memsvc.facts.models import FactInput

@@ -3,7 +3,8 @@ from typing import Annotated
 
 import typer
 
-from memsvc.cli.common import JsonOption, open_memory, progress_bars, show
+from memsvc.cli.common import JsonOption, progress_bars, show
+from memsvc.cli.stores import open_memory
 from memsvc.memory import Memory
 
 commands = typer.Typer()

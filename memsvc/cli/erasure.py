@@ -8,16 +8,8 @@ import typer
 from sqlalchemy import select
 
 from memsvc import limits
-from memsvc.cli.common import (
-    AppOption,
-    JsonOption,
-    check_id,
-    note,
-    open_memory,
-    print_json,
-    print_table,
-    show,
-)
+from memsvc.cli.common import AppOption, JsonOption, check_id, note, print_json, print_table, show
+from memsvc.cli.stores import open_memory
 from memsvc.erasure.phrases.preview import MessageRef, Preview, PreviewRequest
 from memsvc.erasure.retention.runs import RetentionReport
 from memsvc.erasure.service import Erasures

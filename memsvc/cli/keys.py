@@ -4,15 +4,8 @@ import typer
 
 from memsvc import limits
 from memsvc.access.keys import Key, NewKey
-from memsvc.cli.common import (
-    AppOption,
-    JsonOption,
-    check_id,
-    open_memory,
-    print_json,
-    print_table,
-    show,
-)
+from memsvc.cli.common import AppOption, JsonOption, check_id, print_json, print_table, show
+from memsvc.cli.stores import open_memory
 from memsvc.store.database import DEFAULT_APP
 
 commands = typer.Typer()

@@ -10,15 +10,8 @@ import typer
 from pydantic import BaseModel
 
 from memsvc import limits
-from memsvc.cli.common import (
-    AppOption,
-    JsonOption,
-    UserOption,
-    open_memory,
-    print_json,
-    print_table,
-    show,
-)
+from memsvc.cli.common import AppOption, JsonOption, UserOption, print_json, print_table, show
+from memsvc.cli.stores import open_memory
 from memsvc.conversations.listing import SessionPaging, UserQuery
 from memsvc.conversations.users import UserSettings
 from memsvc.erasure.receipts import ReceiptQuery

@@ -2,14 +2,8 @@ from typing import Annotated, Any
 
 import typer
 
-from memsvc.cli.common import (
-    AppOption,
-    JsonOption,
-    UserOption,
-    open_memory,
-    print_json,
-    print_table,
-)
+from memsvc.cli.common import AppOption, JsonOption, UserOption, print_json, print_table
+from memsvc.cli.stores import open_memory
 from memsvc.errors import InvalidInput
 from memsvc.recall.models import SearchRequest, SearchResult
 from memsvc.store.database import DEFAULT_APP

@@ -10,8 +10,9 @@ from typing import Annotated
 import typer
 import uvicorn
 
-from memsvc.cli.common import AppOption, UserOption, open_memory
+from memsvc.cli.common import AppOption, UserOption
 from memsvc.cli.keys import show_key
+from memsvc.cli.stores import open_memory
 from memsvc.integrations import claude_code
 from memsvc.jobs import running
 from memsvc.logs import configure_logging

@@ -1,5 +1,7 @@
+import gc
 import sys
 from collections.abc import Iterable
+from contextlib import closing
 from itertools import chain
 from pathlib import Path
 from typing import Annotated, Literal
@@ -11,7 +13,6 @@ from memsvc.cli.common import (
     JsonOption,
     UserOption,
     note,
-    open_memory,
     print_json,
     print_table,
     progress_bars,
@@ -23,12 +24,15 @@ from memsvc.cli.reading_options import (
     EncodingOption,
     TimezoneOption,
 )
+from memsvc.conversations.service import Conversations
 from memsvc.errors import InvalidInput
 from memsvc.export.lines import export
 from memsvc.importing.importer import Import
 from memsvc.importing.reading import ReadOptions, read_conversations
 from memsvc.importing.report import ImportReport
-from memsvc.store.database import DEFAULT_APP
+from memsvc.logs import configure_logging
+from memsvc.settings import Settings
+from memsvc.store.database import DEFAULT_APP, Database
 from memsvc.store.scope import UserRef
 
 commands = typer.Typer()
@@ -70,10 +74,12 @@ def import_file(
     Exit codes: 0 done, 1 failed, 2 the file is refused, 3 stored but for some faulty records.
     """
     options = ReadOptions(timezone, date_order, dict(column or ()), assistant or (), owner, user)
-    with open_memory() as memory, progress_bars() as add_bar:
+    # Thousands of messages are alive at a time, and at its usual pace Python keeps scanning them.
+    gc.set_threshold(50_000)
+    with _open_database() as database, progress_bars() as add_bar:
         reading = read_conversations(file, encoding, options, add_bar("Reading"))
         into = UserRef(app, user)
-        run = Import(memory.database, memory.conversations, into, reading, dry_run=dry_run)
+        run = Import(database, Conversations(database), into, reading, dry_run=dry_run)
         report = run.run(add_bar("Storing"))
     if as_json:
         print_json(report)
@@ -99,8 +105,8 @@ def export_user(
     only: Annotated[Literal["messages"] | None, typer.Option(help="Leave out all else.")] = None,
 ) -> None:
     """Write a user's messages, facts and summaries as JSON Lines, which `import` reads back."""
-    with open_memory() as memory:
-        pages = export(memory.database, UserRef(app, user), only_messages=only is not None)
+    with _open_database() as database:
+        pages = export(database, UserRef(app, user), only_messages=only is not None)
         if not (first := next(filter(None, pages), b"")):
             note(f"Note: nothing is stored for {user!r} in the app {app!r}.")
         lines = chain([first], pages)
@@ -108,6 +114,12 @@ def export_user(
             sys.stdout.buffer.writelines(lines)
         else:
             _write_whole(output, lines)
+
+
+def _open_database() -> closing[Database]:
+    """Without the other services, which would take longer to load than a small file to import."""
+    configure_logging("warning")
+    return closing(Database(Settings()))
 
 
 def _write_whole(path: Path, lines: Iterable[bytes]) -> None:

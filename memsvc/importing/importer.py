@@ -34,9 +34,9 @@ from memsvc.store.tables.erasures import erasures
 Item = TypeVar("Item")
 
 # A live write waits for one batch at most, which takes some tens of milliseconds.
-_BATCH_BYTES = 50_000
-_LEAST_MESSAGE_BYTES = 500  # So a batch has 100 messages at most.
-_SNAPSHOT_BYTES = 10 * _BATCH_BYTES
+_BATCH_BYTES = 100_000
+_LEAST_MESSAGE_BYTES = 500  # So a batch has 200 messages at most.
+_SNAPSHOT_BYTES = 5 * _BATCH_BYTES
 
 _OF_APP = erasures.c.app == bindparam("app")
 _LAST_ERASURE = select(func.coalesce(func.max(erasures.c.id), "")).where(_OF_APP)
@@ -83,14 +83,11 @@ class Import:
 
     def run(self, progress: Progress = lambda done, total: None) -> ImportReport:
         report = self._report
-        for group in _groups(
-            self._reading, lambda c: sum(map(_weigh, c.messages)), _SNAPSHOT_BYTES
-        ):
+        for group in _groups(self._reading, _weigh_conversation, _SNAPSHOT_BYTES):
             waiting = deque(group)
             while waiting:
-                for batch in _groups(
-                    self._take_new(waiting), lambda it: _weigh(it[1]), _BATCH_BYTES
-                ):
+                new = self._take_new(waiting)
+                for batch in _groups(new, lambda pair: _weigh(pair[1]), _BATCH_BYTES):
                     self._store(batch)
                     progress(report.messages + report.already_stored, self._reading.total)
             progress(report.messages + report.already_stored, self._reading.total)
@@ -211,6 +208,10 @@ class Import:
 
 def _weigh(message: FileMessage) -> int:
     return max(message.size_bytes, _LEAST_MESSAGE_BYTES)
+
+
+def _weigh_conversation(conversation: FileConversation) -> int:
+    return sum(map(_weigh, conversation.messages))
 
 
 def _groups(items: Iterable[Item], weigh: Callable[[Item], int], most: int) -> Iterator[list[Item]]:

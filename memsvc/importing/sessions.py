@@ -5,17 +5,14 @@ after its messages up to the first that differs. So a longer copy of a chat join
 one, while two chats that both begin with "hello" stay apart.
 """
 
-from sqlalchemy import bindparam
-
 from memsvc.conversations.history.merging import Merger
 from memsvc.importing.ids import MADE_ID_PREFIX
 from memsvc.importing.reading import FileConversation
-from memsvc.store.scope import Scope, select_stored, slices
+from memsvc.store.expressions import among
+from memsvc.store.scope import Scope, select_stored
 from memsvc.store.tables.conversations import sessions
 
-_EXISTING = select_stored(sessions, sessions.c.name).where(
-    sessions.c.name.in_(bindparam("names", expanding=True))
-)
+_EXISTING = select_stored(sessions, sessions.c.name).where(among(sessions.c.name, "names"))
 
 
 def find_session_name(scope: Scope, merger: Merger, conversation: FileConversation) -> str:
@@ -23,7 +20,7 @@ def find_session_name(scope: Scope, merger: Merger, conversation: FileConversati
         return conversation.session
     names = [prefix.session for prefix in conversation.prefixes]
     ids = [prefix.last_id for prefix in conversation.prefixes]
-    used = {name for part in slices(names) for name in scope.run(_EXISTING, names=part).scalars()}
+    used = set(scope.run(_EXISTING, names=names).scalars())
     used.update(name for name, _ in merger.erased(conversation.prefixes))
     start = max((index for index, name in enumerate(names) if name in used), default=None)
     if start is None:

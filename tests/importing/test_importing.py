@@ -98,7 +98,7 @@ def test_an_erased_user_does_not_come_back(bring, admin):
 
 
 def run_until_first_batch(memory, user, path, interruption):
-    """Runs an import, and `interruption` once the first hundred messages are stored."""
+    """Runs an import, and `interruption` once the first batch is stored."""
     interruptions = [interruption]
     run = Import(memory.database, memory.conversations, user, read_conversations(path))
     return run.run(lambda *_: interruptions and interruptions.pop()())
@@ -106,7 +106,7 @@ def run_until_first_batch(memory, user, path, interruption):
 
 @pytest.mark.parametrize("route", ["users/aiko", "app?confirm=default"])
 def test_erasing_the_user_stops_their_import(memory, user, save, admin, route):
-    path = save(chats([f"turn {n}" for n in range(150)]))
+    path = save(chats([f"turn {n}" for n in range(210)]))
     with pytest.raises(Erased, match="has stopped"):
         run_until_first_batch(memory, user, path, partial(admin.delete, f"/v1/admin/{route}"))
     assert admin.get("/v1/admin/users").json()["users"] == []
@@ -121,7 +121,7 @@ def test_erasing_the_user_stops_an_import_that_is_still_reading(memory, user, sa
 
 
 def test_erasing_a_session_drops_the_rest_of_it(memory, user, save, client, stored):
-    long = {"id": "long", "messages": chat(*map(str, range(150)))}
+    long = {"id": "long", "messages": chat(*map(str, range(210)))}
     path = save(lines(long, {"id": "next", "messages": chat("hi")}))
     run_until_first_batch(memory, user, path, partial(client.delete, f"{USER}/sessions/long"))
     assert stored() == {"next": ["hi"]}
@@ -178,7 +178,7 @@ def test_a_dry_run_counts_and_stores_nothing(bring, admin):
 
 def test_a_file_that_is_refused_stores_nothing(bring, stored):
     with pytest.raises(InvalidInput, match="not JSON"):
-        bring(json.dumps([{"messages": chat(str(n))} for n in range(150)])[:-9], "cut.json")
+        bring(json.dumps([{"messages": chat(str(n))} for n in range(210)])[:-9], "cut.json")
     assert stored() == {}
 
 

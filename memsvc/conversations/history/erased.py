@@ -7,20 +7,21 @@ from collections.abc import Collection
 from functools import cached_property
 from itertools import chain, islice
 
-from sqlalchemy import bindparam, not_
+from sqlalchemy import not_
 
 from memsvc.conversations.history.sent import SentHistory, SentTurn
 from memsvc.erasure.tombstones import Marks, find_tombstones
 from memsvc.llm.messages import Message, Text
 from memsvc.recall.query.turns import is_pleasantry
-from memsvc.store.scope import BEFORE_ALL, Scope, select_stored, slices, unexpired
+from memsvc.store.expressions import among
+from memsvc.store.scope import BEFORE_ALL, Scope, select_stored, unexpired
 from memsvc.store.tables.conversations import messages
 
 _BARE_ANSWER_BYTES = 2  # "no", or a choice from a menu
 _PLEASANTRY_CHARACTERS = 12  # A longer one may say what it thanks for.
 
 _EXPIRED = select_stored(messages, messages.c.fingerprint).where(
-    messages.c.fingerprint.in_(bindparam("fingerprints", expanding=True)),
+    among(messages.c.fingerprint, "fingerprints"),
     not_(unexpired(messages)),
 )
 
@@ -29,8 +30,8 @@ def find_erased_contents(scope: Scope, marks: Marks, fingerprints: Collection[in
     """Those of `fingerprints` that an erased message had, in any of the user's sessions."""
     by_mark = {marks.content(each): each for each in fingerprints if each}
     erased = {by_mark[mark] for mark in find_tombstones(scope.connection, marks.subject, by_mark)}
-    for part in slices(list(by_mark.values())) if scope.cutoff > BEFORE_ALL else ():
-        erased.update(scope.run(_EXPIRED, fingerprints=part).scalars())
+    if scope.cutoff > BEFORE_ALL:
+        erased.update(scope.run(_EXPIRED, fingerprints=by_mark.values()).scalars())
     return erased
 
 

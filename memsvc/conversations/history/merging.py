@@ -15,8 +15,9 @@ from memsvc.conversations.history.erased import find_erased_contents, is_commonp
 from memsvc.erasure.tombstones import Marks, find_tombstones
 from memsvc.llm.messages import Message, Text
 from memsvc.store.database import Database
+from memsvc.store.expressions import among
 from memsvc.store.fingerprints import FINGERPRINT_COLUMNS, fingerprint, stored_fingerprint
-from memsvc.store.scope import Scope, select_stored, slices
+from memsvc.store.scope import Scope, select_stored
 from memsvc.store.tables.conversations import messages, sessions
 from memsvc.store.tables.erasures import erasures, tombstones
 
@@ -25,9 +26,7 @@ _IDS = (
     .join(sessions)
     .where(sessions.c.name == bindparam("name"))
 )
-_TEXTS = _IDS.add_columns(messages.c.text).where(
-    messages.c.public_id.in_(bindparam("ids", expanding=True))
-)
+_TEXTS = _IDS.add_columns(messages.c.text).where(among(messages.c.public_id, "ids"))
 _CONTENTS = _IDS.add_columns(*FINGERPRINT_COLUMNS)
 _LAST_SEQ = select_stored(sessions, sessions.c.last_seq).where(sessions.c.name == bindparam("name"))
 _HAS_TOMBSTONES = select(exists().where(tombstones.c.subject == bindparam("subject")))
@@ -85,11 +84,8 @@ class Merger:
 
     def _compare_ids(self, session: str, copy: Sequence[Incoming]) -> list[Presence]:
         sent = [(each.envelope.id, each.message.text) for each in copy]
-        texts = {
-            row.public_id: row.text
-            for part in slices([id for id, _ in sent if id])
-            for row in self._scope.run(_TEXTS, name=session, ids=part)
-        }
+        rows = self._scope.run(_TEXTS, name=session, ids=[id for id, _ in sent if id])
+        texts = {row.public_id: row.text for row in rows}
         erased = self.erased([(session, id) for id, text in sent if id and texts.get(id) != text])
         presences = []
         for id, text in sent:

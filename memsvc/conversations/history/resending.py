@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain, islice
 
-from sqlalchemy import bindparam, func
+from sqlalchemy import bindparam, func, literal_column
 
 from memsvc.access.authority import check_message
 from memsvc.conversations.batches import Incoming
@@ -22,8 +22,9 @@ from memsvc.conversations.preparing import (
 from memsvc.erasure.write_guards import WriteGuards
 from memsvc.llm.formats import read_message, strip_body
 from memsvc.store.database import Database
+from memsvc.store.expressions import among
 from memsvc.store.messages import StoredSession, find_session
-from memsvc.store.scope import Scope, UserRef, owned, select_stored
+from memsvc.store.scope import Scope, UserRef, select_stored
 from memsvc.store.tables.conversations import messages, sessions
 
 _TURNS_AT_EACH_END = 4
@@ -31,17 +32,24 @@ _MOST_CANDIDATES = 8
 # Leaving a branch hides it, so a session that loses nothing wins over one that matches a bit more.
 _CONTINUATION_BONUS = 2
 
+# Adding 0 keeps the planner on the index of fingerprints.
+_SESSION_ID = (messages.c.session_id + literal_column("0")).label("session_id")
+_SHARED = func.count(messages.c.fingerprint.distinct()).label("shared")
+_ALIKE = (
+    select_stored(messages, _SESSION_ID, _SHARED, func.max(messages.c.id).label("newest"))
+    .where(among(messages.c.fingerprint, "fingerprints"))
+    .group_by(_SESSION_ID)
+    .subquery()
+)
 _CANDIDATES = (
-    select_stored(messages, sessions.c.name)
-    .join(sessions, owned(sessions) & (sessions.c.id == messages.c.session_id))
-    .where(messages.c.fingerprint.in_(bindparam("fingerprints", expanding=True)))
-    .group_by(sessions.c.name)
-    .order_by(func.count(messages.c.fingerprint.distinct()).desc(), func.max(messages.c.id).desc())
+    select_stored(sessions, sessions.c.name)
+    .join(_ALIKE, _ALIKE.c.session_id == sessions.c.id)
+    .order_by(_ALIKE.c.shared.desc(), _ALIKE.c.newest.desc())
     .limit(_MOST_CANDIDATES)
 )
 _TAKEN = select_stored(messages, messages.c.public_id).where(
     messages.c.session_id == bindparam("session"),
-    messages.c.public_id.in_(bindparam("ids", expanding=True)),
+    among(messages.c.public_id, "ids"),
 )
 
 

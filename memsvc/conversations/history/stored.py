@@ -9,6 +9,7 @@ from sqlalchemy import bindparam, func
 from memsvc.conversations.branches import AFTER, Tree
 from memsvc.conversations.history.sent import SentTurn
 from memsvc.store.database import Database
+from memsvc.store.expressions import among
 from memsvc.store.fingerprints import FINGERPRINT_COLUMNS, combine, stored_fingerprint
 from memsvc.store.messages import StoredSession
 from memsvc.store.scope import Scope, select_stored
@@ -24,7 +25,7 @@ _ROWS = select_stored(
 # Adding 0 keeps the planner on the index of fingerprints.
 _FIRST_ALIKE = select_stored(messages, func.min(messages.c.seq + 0)).where(
     messages.c.session_id + 0 == bindparam("session"),
-    messages.c.fingerprint.in_(bindparam("fingerprints", expanding=True)),
+    among(messages.c.fingerprint, "fingerprints"),
 )
 
 
