@@ -150,9 +150,11 @@ class ProfileJob:
         return index
 
     def _find_links(self, index: ProfileIndex, rows: Sequence[StatementRow]) -> list[bytes]:
+        if not rows:
+            return []
         new = self.index_of(rows)
         with index.lock:
-            return find_links(index, new, rows) if rows else []
+            return find_links(index, new, rows)
 
     def _load_vectors(self, scope: Scope, ids: list[int]) -> dict[int, dict[Span, Floats]]:
         vectors: dict[int, dict[Span, Floats]] = defaultdict(dict)
