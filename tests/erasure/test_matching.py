@@ -1,4 +1,5 @@
 import json
+import unicodedata
 
 import pytest
 from hypothesis import given, settings
@@ -13,7 +14,9 @@ def found(phrase, text):
     phrase = Phrase(phrase)
     spans = phrase.spans(text)
     document = json.dumps({"content": text}, ensure_ascii=False).encode()
-    assert not spans or Prefilter(phrase).candidates(b"\0" + document, 2)[-1:] == [1]
+    assert bool(phrase.find(text)) == bool(spans)
+    for stored, is_json in ((document, True), (text.encode(), False)):
+        assert not spans or 1 in Prefilter(phrase).candidates(b"\0" + stored, 2, is_json=is_json)
     return [text[start:stop] for start, stop in spans]
 
 
@@ -45,6 +48,19 @@ def found(phrase, text):
         ("c++", "I like ", "C++", ", not C"),
         (".net", "the internet and ASP.", "NET", ""),
         ("---", "a - b ", "---", ""),
+        ("Ann", "Planning with ", "ANN", "'s mother"),
+        ("Ann", "担当は", "Ａｎｎ", "さんです"),
+        ("Ann", "user_", "ann", "1987"),
+        ("Ann", "Mary", "Ann", "Smith"),
+        ("Smith", "j", "smith", "@example.com"),
+        ("cat", "two ", "cat", "s"),
+        ("diabet", "pre", "diabet", "ic"),
+        ("Иван", "с ", "Иван", "ом"),
+        ("สมชาย", "ผมชื่อ", "สมชาย", "ครับ"),
+        ("京都", "東", "京都", "に住む"),
+        ("5678", "0901234", "5678", ""),
+        ("new", "c:\\", "new", ""),
+        ("kg", "5", "㎏", "です"),
     ],
 )
 def test_a_phrase_is_found_as_people_write_it(phrase, before, written, after):
@@ -56,6 +72,9 @@ def test_a_phrase_is_found_as_people_write_it(phrase, before, written, after):
     [
         ("anna", "Give Ann a book"),
         ("cat", "a magic attic"),
+        ("Ann", "Planning the annual trip with Anna and Joann"),
+        ("Erica", "AMERICA"),
+        ("rene", "Irène"),
         ("a b", "a cab"),
         ("therapist", "breathe rapistry"),
         ("京都", "東京 都内"),
@@ -78,3 +97,4 @@ def test_other_words_are_not_found(phrase, text):
 def test_the_prefilter_misses_no_match(before, phrase, after):
     if Phrase(phrase).letters:
         found(phrase, before + phrase + after)
+        found(phrase, before + unicodedata.normalize("NFKD", phrase).upper() + after)

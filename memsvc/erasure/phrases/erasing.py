@@ -8,7 +8,14 @@ from memsvc.erasure.derived import SUMMARIES, Condition
 from memsvc.erasure.facts import erase_fact
 from memsvc.erasure.phrases.matching import Phrase
 from memsvc.erasure.phrases.redaction import redact_message, redact_phrase, redact_versions
-from memsvc.erasure.phrases.search import Where, find_facts, find_messages, find_summaries
+from memsvc.erasure.phrases.search import (
+    Where,
+    find_facts,
+    find_hits,
+    find_messages,
+    find_summaries,
+    read_messages,
+)
 from memsvc.erasure.tombstones import Marks
 from memsvc.erasure.transaction import TARGETS, Erasure, Rewrite
 from memsvc.store.database import Database
@@ -30,12 +37,14 @@ class _MessagePlan:
 
     def add(self, scope: Scope, where: Condition) -> None:
         redact = partial(redact_phrase, self.marks, self.phrase, self.tombstones)
-        for found in find_messages(scope, self.phrase, where):
-            message, rewrite = found.message, None
+        for session, message in read_messages(scope, find_messages(scope, self.phrase, where)):
             check_removal(scope.user, message.role)
-            owner = self.marks.redacted("message", found.session, message.public_id)
+            owner = self.marks.redacted("message", session, message.public_id)
+            rewrite = None
             # A reply that only thought of the phrase loses just its thinking.
-            if self.redact or all(hit.place == "thinking" for hit in found.hits):
+            if self.redact or all(
+                hit.place == "thinking" for hit in find_hits(message, self.phrase)
+            ):
                 rewrite = redact_message(message, owner, redact)
             # A phrase that is split between blocks, or part of a tool's name, cannot be cut out.
             if rewrite and not self.phrase.spans(rewrite.message.text):

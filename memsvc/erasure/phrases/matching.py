@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import accumulate
 from math import inf
 from typing import NamedTuple
@@ -26,10 +26,19 @@ _WORD = regex.compile(
     r"(?V1)\d+|\p{Han}+|\p{Hiragana}+|[\p{Katakana}ー]+|\p{Hangul}+"
     r"|[[\p{L}\p{M}]--\p{Han}--\p{Hiragana}--\p{Katakana}--\p{Hangul}]+"
 )
+_SHORT_WORD = regex.compile(r"\p{Latin}{1,5}")
+# Between two Latin letters, unless a capital begins a new word there or it is part of an address.
+_WITHIN_WORD = regex.compile(
+    r"(?<=\p{Latin}\p{M}*)(?=\p{Latin})(?!(?<=\p{Ll})\p{Lu})"
+    r"(?<!@[\w.-]{0,64})(?![\w.+-]{0,64}@)",
+)
+_PLURAL = regex.compile(r"[sS](?!\p{Latin})")
+_ATTACHED = r"[\p{Latin}\p{M}\p{Lm}\u1100-\u11ff]"
+_SHORT_TEXT_CHARACTERS = 2_000
 
 
 class _Script(NamedTuple):
-    """How freely a phrase matches text that is spaced in another way. Lengths are the least."""
+    """The fewest letters with which a phrase also matches text that is spaced in another way."""
 
     pattern: regex.Pattern[str]
     whole_words: int
@@ -73,16 +82,28 @@ class Phrase:
         self._separators = _SEPARATORS if _SEPARATORS.sub("", folded) else _SPACES
         letters = _Letters(folded, self._separators)
         self.letters = letters.text
-        """Empty if the phrase is blank."""
+        """Folded and without separators. Empty if the phrase is blank."""
         start, stop = letters.span(0, len(self.letters)) if self.letters else (0, 0)
         self._spelling = _spelling(folded[start:stop])
         # The dot of ".NET" or "Mr." keeps it from matching inside a word.
         self._starts_a_word = bool(folded[:start].strip())
         self._ends_a_word = bool(folded[stop:].strip())
         self._script = next(each for each in _SCRIPTS if each.pattern.search(self.letters))
+        self.is_short_word = bool(_SHORT_WORD.fullmatch(self._spelling))
+        """Such as "Ann", which stands by chance within many other words, and is no match there."""
+        self._as_typed = regex.compile(
+            f"(?i)(?<!{_ATTACHED}){regex.escape(text)}(?!{_ATTACHED})", cache_pattern=False
+        )
+
+    def find(self, text: str) -> Span | None:
+        """One place where it stands in `text`. This is quick where it stands as it was typed."""
+        is_simple = len(text) <= _SHORT_TEXT_CHARACTERS and MARK not in text
+        if is_simple and (found := self._as_typed.search(text)):
+            return found.span()
+        return next(iter(self.spans(text)), None)
 
     def spans(self, text: str) -> list[Span]:
-        """Where it stands in `text`. The mark of an earlier redaction is never a match."""
+        """Each place where it stands. The mark of an earlier redaction is never a match."""
         text = text.replace(MARK, "\0" * len(MARK))
         if self.letters not in _Letters(_fold(text), self._separators).text:
             return []
@@ -91,8 +112,10 @@ class Phrase:
         at = letters.text.find(self.letters)
         while at >= 0:
             start, stop = letters.span(at, len(self.letters))
-            if matches := self._matches(folded, start, stop):
-                found.append((starts[start], stops[stop - 1]))
+            span = starts[start], stops[stop - 1]
+            is_by_chance = self.is_short_word and _is_part_of_a_word(text, *span)
+            if matches := not is_by_chance and self._matches(folded, start, stop):
+                found.append(span)
             at = letters.text.find(self.letters, at + (len(self.letters) if matches else 1))
         return found
 
@@ -113,13 +136,15 @@ def _fold(text: str) -> str:
     return text.lower() if text.isascii() else fold(_INVISIBLE.sub("", text))
 
 
+_fold_character = lru_cache(maxsize=20_000)(_fold)
+
+
 def _fold_with_places(text: str) -> tuple[str, Sequence[int], Sequence[int]]:
     """Also where each character of the folded text starts and stops in `text`."""
     if text.isascii():
         return text.lower(), range(len(text)), range(1, len(text) + 1)
     characters = _CHARACTER.findall(text)
-    forms = {each: _fold(each) for each in set(characters)}
-    folded = [forms[each] for each in characters]
+    folded = list(map(_fold_character, characters))
     edges = [0, *accumulate(map(len, characters))]
     owners = [index for index, form in enumerate(folded) for _ in form]
     return "".join(folded), [edges[at] for at in owners], [edges[at + 1] for at in owners]
@@ -127,6 +152,11 @@ def _fold_with_places(text: str) -> tuple[str, Sequence[int], Sequence[int]]:
 
 def _spelling(folded: str) -> str:
     return _THOUSANDS.sub("", _TYPED_HYPHEN.sub("-", " ".join(folded.split())))
+
+
+def _is_part_of_a_word(text: str, start: int, stop: int) -> bool:
+    goes_on = _WITHIN_WORD.match(text, stop) and not _PLURAL.match(text, stop)
+    return bool(goes_on or _WITHIN_WORD.match(text, start))
 
 
 def _is_inside_word(folded: str, at: int) -> bool:

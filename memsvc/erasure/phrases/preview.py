@@ -10,11 +10,12 @@ from memsvc import limits
 from memsvc.erasure.phrases.matching import Phrase
 from memsvc.erasure.phrases.search import (
     FoundFact,
-    FoundMessage,
     Where,
     find_facts,
+    find_hits,
     find_messages,
     find_summaries,
+    read_messages,
 )
 from memsvc.erasure.phrases.strings import Place
 from memsvc.erasure.transaction import SESSIONS
@@ -22,7 +23,8 @@ from memsvc.recall.models import SearchRequest
 from memsvc.recall.service import Recall
 from memsvc.schema import Id, Model
 from memsvc.store.database import Database
-from memsvc.store.scope import NOBODY, Scope, UserRef
+from memsvc.store.messages import StoredMessage
+from memsvc.store.scope import NOBODY, AnyRow, Scope, UserRef
 from memsvc.store.tables.conversations import sessions
 from memsvc.text.sentences import Span
 
@@ -124,44 +126,44 @@ def preview(database: Database, recall: Recall, user: UserRef, request: PreviewR
 
 def _preview_phrase(scope: Scope, phrase: Phrase, request: PreviewRequest) -> Preview:
     where = Where.in_session(request.session)
+    message_ids = find_messages(scope, phrase, where.messages)
+    facts = {each.current.id: each for each in find_facts(scope, phrase, where.facts)}
+    summaries = {row.id: row for row in find_summaries(scope, phrase, where.summaries)}
     # All of a user's rows are numbered in one sequence, so one cursor serves the three lists.
-    found: dict[int, _Excerpt] = {}
-    total = 0
-    for each in find_messages(scope, phrase, where.messages):
-        total += 1
-        if each.message.id > request.cursor and len(found) <= request.limit:
-            found[each.message.id] = _message_match(scope, each)
-    for fact in (found_facts := find_facts(scope, phrase, where.facts)):
-        found[fact.current.id] = _fact_match(scope, phrase, fact)
-    for row in (found_summaries := find_summaries(scope, phrase, where.summaries)):
-        shown = _shown(scope, row.text, phrase.spans(row.text)[0], row.dated_at < scope.cutoff)
-        found[row.id] = SummaryMatch(session=row.session, **shown)
-    ids = sorted(id for id in found if id > request.cursor)
-    page = [found[id] for id in ids[: request.limit]]
-    private = {row.name for row in scope.run(SESSIONS.where(sessions.c.private))}
-    for match in page:
-        match.private = match.session in private
-    return Preview(
-        messages=[each for each in page if isinstance(each, Match)],
-        facts=[each for each in page if isinstance(each, FactMatch)],
-        summaries=[each for each in page if isinstance(each, SummaryMatch)],
-        total=total,
-        total_facts=len(found_facts),
-        total_summaries=len(found_summaries),
-        next=str(ids[request.limit - 1]) if len(ids) > request.limit else None,
+    ids = sorted(id for id in (*message_ids, *facts, *summaries) if id > request.cursor)
+    page = ids[: request.limit]
+    listed = read_messages(scope, [id for id in page if id not in facts and id not in summaries])
+    found = Preview(
+        messages=[_message_match(scope, phrase, *each) for each in listed],
+        facts=[_fact_match(scope, phrase, facts[id]) for id in page if id in facts],
+        summaries=[_summary_match(scope, phrase, summaries[id]) for id in page if id in summaries],
+        total=len(message_ids),
+        total_facts=len(facts),
+        total_summaries=len(summaries),
+        next=str(page[-1]) if len(ids) > len(page) else None,
     )
+    private = {row.name for row in scope.run(SESSIONS.where(sessions.c.private))}
+    for match in (*found.messages, *found.facts, *found.summaries):
+        if match.session in private:
+            match.private = True
+    return found
 
 
-def _message_match(scope: Scope, found: FoundMessage) -> Match:
-    message, first = found.message, found.hits[0]
+def _message_match(scope: Scope, phrase: Phrase, session: str, message: StoredMessage) -> Match:
+    hits = find_hits(message, phrase)
     return Match(
-        session=found.session,
+        session=session,
         id=message.public_id,
         role=message.role,
         created_at=message.created_at,
-        places=list(dict.fromkeys(hit.place for hit in found.hits)),
-        **_shown(scope, first.text, first.span, message.created_at < scope.cutoff),
+        places=list(dict.fromkeys(hit.place for hit in hits)),
+        **_shown(scope, hits[0].text, hits[0].span, message.created_at < scope.cutoff),
     )
+
+
+def _summary_match(scope: Scope, phrase: Phrase, row: AnyRow) -> SummaryMatch:
+    shown = _shown(scope, row.text, phrase.spans(row.text)[0], row.dated_at < scope.cutoff)
+    return SummaryMatch(session=row.session, **shown)
 
 
 def _fact_match(scope: Scope, phrase: Phrase, found: FoundFact) -> FactMatch:

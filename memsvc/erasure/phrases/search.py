@@ -4,13 +4,12 @@ It covers what has expired or lies on a left branch too, since that is still sto
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 from sqlalchemy import (
     LargeBinary,
     String,
+    Table,
     bindparam,
     case,
     cast,
@@ -27,20 +26,35 @@ from memsvc.erasure.derived import Condition
 from memsvc.erasure.facts import VERSIONS
 from memsvc.erasure.phrases.matching import Phrase
 from memsvc.erasure.phrases.prefilter import BETWEEN, UNSURE, Prefilter
-from memsvc.erasure.phrases.strings import Place, map_strings
-from memsvc.erasure.transaction import STORED_MESSAGES
+from memsvc.erasure.phrases.strings import Place, list_strings
 from memsvc.llm.formats import strip_body
-from memsvc.store.expressions import contains
-from memsvc.store.messages import StoredMessage
+from memsvc.store.expressions import among, contains
+from memsvc.store.messages import MESSAGES, StoredMessage
 from memsvc.store.scope import AnyRow, Scope, select_stored, slices, unexpired
 from memsvc.store.tables.conversations import messages, sessions
 from memsvc.store.tables.facts import facts
 from memsvc.store.tables.summaries import summaries
 from memsvc.text.sentences import Span
 
-_MESSAGES_PER_PAGE = 1_000
+_ROWS_PER_PAGE = 2_000
+_MESSAGES_PER_READ = 200
 _LONGEST_FILTERED_BYTES = 30_000
-_MESSAGES_PER_READ = 100
+_PLAIN_BODY_BYTES = 40  # What the JSON of a message with one string adds to it.
+
+_BODY, _TEXT = (type_coerce(column, LargeBinary) for column in messages.c["body", "text"])
+_HAS_BLOCKS = (func.length(_BODY) > func.length(_TEXT) + _PLAIN_BODY_BYTES) & contains(
+    _BODY, literal(b"},{")
+)
+_SEARCHED_JSON = case(
+    (func.length(_BODY) > _LONGEST_FILTERED_BYTES, literal(UNSURE)),
+    # The phrase may be split between two blocks, which `text` joins.
+    (_HAS_BLOCKS, _BODY.concat(_TEXT)),
+    else_=_BODY,
+)
+_THESE = among(messages.c.id, "ids")
+_CONTENTS = select_stored(messages, *messages.c["id", "text", "body"]).where(_THESE)
+_WITH_SESSION = select_stored(messages, sessions.c.name, *MESSAGES.selected_columns).join(sessions)
+_MESSAGES = _WITH_SESSION.where(_THESE).order_by(messages.c.id)
 
 
 class Where(NamedTuple):
@@ -61,9 +75,10 @@ class Where(NamedTuple):
 
     @classmethod
     def in_messages(cls, ids: Sequence[int]) -> Self:
-        return cls(messages.c.id.in_(ids), facts.c.message_id.in_(ids), false())
+        return cls(among(messages.c.id, ids), among(facts.c.message_id, ids), false())
 
     def without_apps(self) -> Self:
+        """Leaves out system messages, and the facts that the app pinned or edited."""
         by_app = select_stored(facts, facts.c.key).where(facts.c.origin.in_(APP_ORIGINS))
         return self._replace(
             messages=self.messages & (messages.c.role != "system"),
@@ -71,53 +86,66 @@ class Where(NamedTuple):
         )
 
 
-@dataclass(slots=True)
-class Hit:
+class Hit(NamedTuple):
     place: Place
     text: str
     span: Span
 
 
-@dataclass
-class FoundMessage:
-    message: StoredMessage
-    session: str
-    phrase: Phrase
-
-    @cached_property
-    def hits(self) -> list[Hit]:
-        return _find_hits(self.message, self.phrase)
-
-
-@dataclass(slots=True)
-class FoundFact:
+class FoundFact(NamedTuple):
     current: AnyRow
     versions: list[AnyRow]
     """Those that hold the phrase, oldest first."""
     in_key: bool
 
 
-def find_messages(scope: Scope, phrase: Phrase, where: Condition) -> Iterator[FoundMessage]:
-    """In the order in which they were stored."""
-    for ids in slices(sorted(_candidates(scope, phrase, where)), _MESSAGES_PER_READ):
-        statement = STORED_MESSAGES.where(messages.c.id.in_(ids)).order_by(messages.c.id)
-        for session, *fields in scope.run(statement).all():
-            found = FoundMessage(StoredMessage(*fields), session, phrase)
-            if phrase.spans(found.message.text) or found.hits:
-                yield found
+def find_messages(scope: Scope, phrase: Phrase, where: Condition) -> list[int]:
+    """Their ids, in the order in which they were stored."""
+    candidates = _candidates(scope, phrase, messages, _SEARCHED_JSON, where)
+    return sorted(
+        id
+        for ids in slices(candidates, _MESSAGES_PER_READ)
+        for id, text, body in scope.run(_CONTENTS, ids=ids).all()
+        if phrase.find(text)
+        or any(each != text and phrase.find(each) for each, _ in list_strings(body))
+    )
+
+
+def read_messages(scope: Scope, ids: Sequence[int]) -> Iterator[tuple[str, StoredMessage]]:
+    """Each with the name of its session."""
+    for part in slices(ids, _MESSAGES_PER_READ):
+        for session, *fields in scope.run(_MESSAGES, ids=part).all():
+            yield session, StoredMessage(*fields)
+
+
+def find_hits(message: StoredMessage, phrase: Phrase) -> list[Hit]:
+    """One for each string that holds the phrase, and then one for all of the thinking."""
+    body, thinking_blocks = strip_body(message.format, message.body)
+    said = list_strings(body or {})
+    hits = _hits(phrase, said) or _hits(phrase, [(message.text, "text")])
+    if thinking_blocks:
+        # Thinking in tags shares a string with what was said, so the matches are counted.
+        written = list_strings(message.body)
+        if _count(phrase, written) > _count(phrase, said):
+            thoughts = sorted(written, key=said.__contains__)
+            hits.append(_hits(phrase, thoughts)[0]._replace(place="thinking"))
+    return hits
 
 
 def find_facts(scope: Scope, phrase: Phrase, where: Condition) -> list[FoundFact]:
-    by_fact: dict[object, list[AnyRow]] = {}
+    # The app chooses the keys of its own facts, so the phrase may be in any of those.
+    candidates = among(facts.c.id, _candidates(scope, phrase, facts, facts.c.value, where))
+    keys = select_stored(facts, facts.c.key).correlate(None)
+    worth_reading = keys.where(candidates).union(keys.where(facts.c.message_id.is_(None)))
     versions = VERSIONS.add_columns(facts.c.value, unexpired(facts).label("live"))
-    for row in scope.run(versions.where(where).order_by(facts.c.id)):
+    by_fact: dict[object, list[AnyRow]] = {}
+    for row in sorted(scope.run(versions.where(where, facts.c.key.in_(worth_reading)))):
         # An extracted fact stays one fact when it is promoted out of its session.
         by_fact.setdefault((row.key, None if row.message_id else row.session_id), []).append(row)
-    holding = _holding(phrase, [row for rows in by_fact.values() for row in rows], "value")
     found = [
         FoundFact(
             rows[-1],
-            [row for row in rows if row.id in holding],
+            [row for row in rows if phrase.spans(row.value)],
             in_key=not rows[0].message_id and bool(phrase.spans(rows[0].key)),
         )
         for rows in by_fact.values()
@@ -128,61 +156,40 @@ def find_facts(scope: Scope, phrase: Phrase, where: Condition) -> list[FoundFact
 def find_summaries(scope: Scope, phrase: Phrase, where: Condition) -> list[AnyRow]:
     columns = summaries.c["id", "session_id", "last_seq", "dated_at", "text"]
     statement = select_stored(summaries, *columns, sessions.c.name.label("session")).join(sessions)
-    rows = list(scope.run(statement.where(where)))
-    holding = _holding(phrase, rows, "text")
-    return [row for row in rows if row.id in holding]
+    candidates = _candidates(scope, phrase, summaries, summaries.c.text, where)
+    rows = scope.run(statement.where(among(summaries.c.id, candidates)))
+    return [row for row in rows if phrase.spans(row.text)]
 
 
-def _holding(phrase: Phrase, rows: list[AnyRow], column: str) -> set[int]:
-    texts = [getattr(row, column) for row in rows]
-    candidates = Prefilter(phrase).candidates(BETWEEN.join(map(str.encode, texts)), len(texts))
-    return {rows[at].id for at in candidates if phrase.spans(texts[at])}
+def _candidates(
+    scope: Scope, phrase: Phrase, table: Table, text: Any, where: Condition
+) -> list[int]:
+    """The ids of the rows whose `text` passes the prefilter.
 
-
-def _candidates(scope: Scope, phrase: Phrase, where: Condition) -> Iterator[int]:
-    """The database joins a page of messages, since a row for each would cost more than the rest."""
-    body, text = (type_coerce(column, LargeBinary) for column in messages.c["body", "text"])
-    document = case(
-        (func.length(body) > _LONGEST_FILTERED_BYTES, literal(UNSURE)),
-        # The phrase may be split between two blocks, which `text` joins.
-        (contains(body, literal(b"},{")), body.concat(text)),
-        else_=body,
-    )
-    rows = select_stored(messages, messages.c.id, document.label("document")).where(where)
-    rows = rows.where(messages.c.id > bindparam("after")).order_by(messages.c.id)
-    page = rows.limit(_MESSAGES_PER_PAGE).subquery()
+    The database joins the texts of a page, since a row for each would cost more than the search.
+    """
+    ids = select_stored(table, table.c.id).where(where, table.c.id > bindparam("after"))
+    ids = ids.order_by(table.c.id).limit(_ROWS_PER_PAGE)
+    page = ids.add_columns(text.label("text")).subquery()
     join = func.group_concat if scope.connection.dialect.name == "sqlite" else func.string_agg
-    statement = select(
-        join(cast(page.c.id, String), ","),
-        cast(join(page.c.document, literal(BETWEEN)), LargeBinary),
-        func.max(page.c.id),
+    texts = select(
+        cast(join(page.c.text, literal(BETWEEN)), LargeBinary), func.count(), func.max(page.c.id)
     )
-    prefilter, last = Prefilter(phrase), 0
-    while True:
-        listed, documents, last = scope.run(statement, after=last).one()
-        if listed is None:
-            return
-        ids = listed.split(",")
-        yield from (int(ids[at]) for at in prefilter.candidates(documents, len(ids)))
+    id_list = select(join(cast(ids.subquery().c.id, String), ","))
+    prefilter, after = Prefilter(phrase), 0
+    found: list[int] = []
+    while after is not None:
+        joined, count, last = scope.run(texts, after=after).one()
+        if joined and (passed := prefilter.candidates(joined, count, is_json=table is messages)):
+            listed = scope.run(id_list, after=after).scalar_one().split(",")
+            found += (int(listed[at]) for at in passed)
+        after = last
+    return found
 
 
-def _find_hits(message: StoredMessage, phrase: Phrase) -> list[Hit]:
-    said, thinking_blocks = strip_body(message.format, message.body)
-    hits = _hits_in(said or {}, phrase)
-    if not hits and (spans := phrase.spans(message.text)):
-        hits = [Hit("text", message.text, spans[0])]
-    if thinking_blocks and len(everywhere := _hits_in(message.body, phrase)) > len(hits):
-        others = [hit for hit in everywhere if hit not in hits]
-        hits += [Hit("thinking", hit.text, hit.span) for hit in (others or everywhere)[:1]]
-    return hits
+def _hits(phrase: Phrase, strings: list[tuple[str, Place]]) -> list[Hit]:
+    return [Hit(place, text, span) for text, place in strings if (span := phrase.find(text))]
 
 
-def _hits_in(body: dict[str, Any], phrase: Phrase) -> list[Hit]:
-    hits: list[Hit] = []
-
-    def look(text: str, place: Place) -> str:
-        hits.extend(Hit(place, text, span) for span in phrase.spans(text))
-        return text
-
-    map_strings(body, look)
-    return hits
+def _count(phrase: Phrase, strings: list[tuple[str, Place]]) -> int:
+    return sum(len(phrase.spans(text)) for text, _ in strings)

@@ -33,6 +33,17 @@ def map_strings(body: dict[str, Any], change: Replace) -> dict[str, Any]:
     return changed
 
 
+def list_strings(body: dict[str, Any]) -> list[tuple[str, Place]]:
+    found: list[tuple[str, Place]] = []
+
+    def note(text: str, place: Place) -> str:
+        found.append((text, place))
+        return text
+
+    map_strings(body, note)
+    return found
+
+
 def _in_message(value: Any, place: Place, change: Replace) -> Any:
     if isinstance(value, list):
         return [_in_message(item, place, change) for item in value]
