@@ -10,7 +10,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
-from itertools import takewhile
 from typing import Literal, NamedTuple, get_args
 
 import regex
@@ -242,13 +241,17 @@ def find_dates(text: str) -> list[DatePhrase]:
 def find_day(timestamp: str) -> tuple[int, int, dict[DateOrder, date]] | None:
     """Where it gives a year, month and day, and the day meant in each order that makes one."""
     text = _lower(timestamp)
-    parts = list(_PART.finditer(text))
-    for phrase in _merged_parts(text, takewhile(lambda part: not part["number"], parts)):
+    worded, numeric = [], None
+    for part in _PART.finditer(text):
+        if part["number"]:
+            numeric = part
+            break
+        worded.append(part)
+    for phrase in _merged_parts(text, worded):
         if phrase.fields.keys() - {"weekday"} == {"year", "month", "day"}:
             with suppress(ValueError):
                 day = date(*(phrase.fields[name] for name in ("year", "month", "day")))
                 return phrase.start, phrase.end, dict.fromkeys(DATE_ORDERS, day)
-    numeric = next((part for part in parts if part["number"]), None)
     return (numeric.start(), numeric.end("number"), _read_numbers(numeric)) if numeric else None
 
 
@@ -303,15 +306,18 @@ def _read_numbers(match: regex.Match[str]) -> dict[DateOrder, date]:
     numbers = match.captures("number")
     if match["era"]:
         numbers[0] = str(_YEARS_BEFORE_ERA[match["era"]] + _number(numbers[0]))
-    days = {}
-    for order in DATE_ORDERS:
-        # A whole year in first place leaves no doubt, whatever the order of other dates.
-        parts = dict(zip("ymd" if len(numbers[0]) == 4 else order, numbers, strict=True))
-        year = f"20{parts['y']}" if len(parts["y"]) == 2 else parts["y"]
-        with suppress(ValueError):
-            if 1900 <= int(year) < 2100:
-                days[order] = date(int(year), int(parts["m"]), int(parts["d"]))
-    return days
+    if len(numbers[0]) == 4:  # This leaves no doubt, whatever the order of other dates.
+        day = _day_from(numbers, "ymd")
+        return dict.fromkeys(DATE_ORDERS, day) if day else {}
+    return {order: day for order in DATE_ORDERS if (day := _day_from(numbers, order))}
+
+
+def _day_from(numbers: list[str], order: DateOrder) -> date | None:
+    year, month, day = (numbers[order.index(letter)] for letter in "ymd")
+    with suppress(ValueError):
+        found = date(int(year) + 2000 * (len(year) == 2), int(month), int(day))
+        return found if 1900 <= found.year < 2100 else None
+    return None
 
 
 def _fit(one: DatePhrase, other: DatePhrase) -> bool:

@@ -17,6 +17,7 @@ Readings = dict[DateOrder, datetime]
 
 _MAX_CHARACTERS = 100
 _NUMBER = re.compile(r"\d+(\.\d+)?")
+_ONLY_FIGURES = re.compile(r"[-+\d/.: ]+")
 # Both parsers would take 9.30 for a fraction of an hour or a second.
 _DOTTED_TIME = re.compile(r"[ T]\d\d?(\.\d\d){1,2}\b")
 _RESPELLINGS = [
@@ -54,7 +55,7 @@ def _read(text: str) -> Readings:
     if not _DOTTED_TIME.search(text):
         with suppress(ValueError):
             return dict.fromkeys(DATE_ORDERS, datetime.fromisoformat(text))
-    for pattern, replacement in _RESPELLINGS:
+    for pattern, replacement in () if _ONLY_FIGURES.fullmatch(text) else _RESPELLINGS:
         text = pattern.sub(replacement, text)
     if not (found := find_day(text)):
         # dateutil fills a missing field from its default, so a second default shows that it did.
