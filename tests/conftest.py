@@ -13,7 +13,7 @@ from memsvc.logs import configure_logging
 from memsvc.memory import Memory
 from memsvc.settings import Settings
 from memsvc.store.scope import UserRef
-from tests.support.databases import fresh_database
+from tests.support.databases import copied_database, fresh_database
 from tests.support.processes import ADMIN_KEY, API_KEY, Installation, bearer
 
 hypothesis_settings.register_profile(
@@ -38,10 +38,24 @@ def pytest_collection():
         gc.enable()
 
 
-@pytest.fixture
-def installation(tmp_path):
-    """An empty store, for real commands and servers. `memory` opens the same one."""
+@pytest.fixture(scope="session")
+def migrated(tmp_path_factory):
+    """An empty store with its tables, to be copied."""
     with fresh_database() as url:
+        template = Installation(tmp_path_factory.mktemp("migrated"), url)
+        Memory(Settings(**template.settings)).close()
+        yield template
+
+
+@pytest.fixture
+def installation(tmp_path, request, migrated):
+    """An empty store, for real commands and servers. `memory` opens the same one."""
+    # Without `memory`, it is the test's own first command that migrates.
+    if "memory" in request.fixturenames:
+        database = copied_database(migrated, tmp_path / "data")
+    else:
+        database = fresh_database()
+    with database as url:
         yield Installation(tmp_path, url)
 
 

@@ -162,7 +162,8 @@ def _install(folder: Path, settings: Settings, backend: Backend) -> None:
     with (
         closing(open_folder(settings, folder)) as copy,
         copy.backend.snapshot() as source,
-        backend.transaction() as target,
+        # This also discards the copies of an interrupted scrub, which hold the old rows.
+        backend.schema_change() as target,
     ):
         target.execute(text(f"TRUNCATE {', '.join(full_metadata().tables)}"))
         copy_rows(source, target)

@@ -56,7 +56,7 @@ class Erasures:
         self.log = ErasureLog(database)
         self.scrubber = Scrubber(database, embeddings, self.log)
         sweepers = _sweepers(database, recall, embeddings)
-        self.jobs: list[Job] = [self.log, *sweepers, self._users, *self.scrubber.jobs]
+        self.jobs: list[Job] = [self.log, *sweepers, self._users, self.scrubber]
         if database.settings.retention_hour != "off":
             self.jobs.append(NightlyRetention(database))
 

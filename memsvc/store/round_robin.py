@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from sqlalchemy import ColumnElement, Table, bindparam, select
+from sqlalchemy import ColumnElement, Table, bindparam, literal_column, select
 
 from memsvc.store.database import Database
 
@@ -22,7 +22,8 @@ class RoundRobin:
             select(user_id)
             .where(*is_waiting, user_id > bindparam("after"))
             .order_by(user_id)
-            .limit(_ROWS_PER_READ)
+            # With a bound limit, PostgreSQL would plan this anew each time, for every partition.
+            .limit(literal_column(str(_ROWS_PER_READ)))
         )
 
     def users(self, **values: Any) -> Iterator[int]:

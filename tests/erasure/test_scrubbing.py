@@ -5,15 +5,12 @@ from contextlib import closing
 
 import numpy as np
 import pytest
-from sqlalchemy import func, select, text
-from sqlalchemy.exc import ProgrammingError
+from sqlalchemy import select, text
 
 from memsvc import clock
-from memsvc.erasure.scrub import postgres
 from memsvc.memory import Memory
 from memsvc.store.tables.chunks import chunks
 from memsvc.store.tables.conversations import messages
-from memsvc.store.tables.tenants import users
 from tests.erasure.helpers import Person, ok, on_disk, said
 from tests.support.databases import POSTGRES_URL
 from tests.support.processes import eventually
@@ -151,23 +148,6 @@ def test_writers_and_scrubs_of_two_processes_all_succeed(aiko, admin, memory, se
     assert not on_disk(memory, SECRET)
 
 
-@on_postgres
-def test_erasing_a_fact_does_not_copy_the_messages(aiko, memory):
-    def files():
-        with memory.database.backend.snapshot() as connection:
-            names = ("users", "sessions", "messages", "chunks", "facts")
-            return {
-                name: connection.scalar(select(func.pg_relation_filenode(name))) for name in names
-            }
-
-    aiko.add("chat", said("kept", "Hello"))
-    aiko.pin("order", SECRET)
-    before = files()
-    aiko.erase("facts/order", wait=True)
-    assert [name for name, file in files().items() if file != before[name]] == ["facts"]
-    assert not on_disk(memory, SECRET)
-
-
 def test_an_edit_waits_for_the_night_only_where_a_scrub_copies_tables(
     aiko, admin, memory, pass_time
 ):
@@ -188,39 +168,6 @@ def test_an_edit_waits_for_the_night_only_where_a_scrub_copies_tables(
 
 
 @on_postgres
-def test_writes_between_any_two_steps_of_a_rewrite_are_kept(aiko, memory, monkeypatch):
-    monkeypatch.setattr(postgres, "_BATCH_ROWS", 4)
-    kept = [f"old{n}" for n in range(20)]
-    aiko.add("chat", *(said(public_id, "Hello") for public_id in kept))
-    choices = random.Random(0)
-    scrub = memory.erasures.scrubber._database_scrub
-    with scrub.claim() as claimed:
-        assert claimed
-        for step, _ in enumerate(scrub.run({"users"})):
-            kept.append(f"new{step}")
-            aiko.add("chat", said(kept[-1], "Hello"))
-            aiko.erase(f"sessions/chat/messages/{kept.pop(choices.randrange(len(kept)))}")
-            assert aiko.ids("chat") == kept
-    assert step > 10
-    assert aiko.ids("chat") == kept
-    assert aiko.erase()["counts"]["chunks"] == len(kept)
-
-
-@on_postgres
-def test_a_rewrite_never_swaps_in_a_copy_that_another_began(aiko, memory):
-    aiko.add("chat", ORDER)
-    first, second = (postgres.PostgresScrub(memory.database.backend) for _ in range(2))
-    with first.claim(), second.claim() as claimed:
-        assert not claimed
-        steps = first.run({"users"})
-        next(steps)
-        second._start_copy(users, "copy_id")
-        with pytest.raises(ProgrammingError, match="constraint"):
-            list(steps)
-    assert aiko.ids("chat") == ["order"]
-
-
-@on_postgres
 def test_a_replica_that_was_down_removes_its_own_chroma_folder(
     aiko, memory, settings, user, tmp_path, pass_time
 ):
@@ -238,28 +185,3 @@ def test_a_replica_that_was_down_removes_its_own_chroma_folder(
     pass_time(minutes=10)
     run_replica()
     assert not folder.exists()
-
-
-@on_postgres
-def test_a_rewrite_leaves_the_schema_as_it_was(aiko, memory):
-    schema = text("""
-        SELECT indexdef FROM pg_indexes WHERE schemaname = 'public'
-        UNION ALL SELECT concat(conrelid::regclass, conname, pg_get_constraintdef(oid))
-            FROM pg_constraint WHERE connamespace = 'public'::regnamespace
-        UNION ALL SELECT concat(table_name, column_name, column_default, is_nullable, data_type)
-            FROM information_schema.columns WHERE table_schema = 'public'
-        UNION ALL SELECT concat(table_name, grantee, privilege_type)
-            FROM information_schema.table_privileges WHERE table_schema = 'public'
-        UNION ALL SELECT concat(relname, reloptions) FROM pg_class
-            WHERE relnamespace = 'public'::regnamespace
-        UNION ALL SELECT tgname FROM pg_trigger WHERE NOT tgisinternal
-    """)
-    aiko.add("chat", ORDER)
-    with memory.database.backend.transaction() as connection:
-        connection.execute(text("GRANT SELECT ON messages TO PUBLIC"))
-        connection.execute(text("CREATE INDEX own ON messages (lower(role)) WHERE seq > 1"))
-        connection.execute(text("ALTER TABLE messages SET (fillfactor = 90)"))
-        before = sorted(connection.scalars(schema))
-    aiko.erase(wait=True)
-    with memory.database.backend.transaction() as connection:
-        assert sorted(connection.scalars(schema)) == before

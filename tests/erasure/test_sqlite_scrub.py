@@ -120,6 +120,16 @@ def test_a_file_with_another_layout_is_scrubbed_too(tmp_path, pragma):
         assert users_in_files(store) == set(range(11, 20))
 
 
+def test_a_file_behind_a_symbolic_link_is_scrubbed_too(tmp_path):
+    create(tmp_path / "store.db.moved")
+    (tmp_path / "store.db").symlink_to("store.db.moved")
+    with closing(Sqlite(tmp_path / "store.db")) as store:
+        write(store, random.Random(0), range(10, 20), 500)
+        erase(store, 10)
+        scrub(store)
+        assert users_in_files(store) == set(range(11, 20))
+
+
 def test_a_writer_neither_loses_rows_to_a_scrub_nor_brings_bytes_back(store):
     choices, users, stopping, batches = random.Random(0), range(20, 30), threading.Event(), []
     write(store, choices, range(10, 30), 3_000)

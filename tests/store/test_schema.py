@@ -2,21 +2,51 @@ import sqlite3
 from contextlib import closing
 
 import pytest
-from alembic import command
+from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.operations import Operations
 from sqlalchemy import inspect, text
 
 from memsvc.errors import Conflict
 from memsvc.store.database import Database
-from memsvc.store.migrating import alembic_config
 from memsvc.store.tables import full_metadata
 from tests.support.databases import POSTGRES_URL
 
+FIRST_SUFFIX = "_p0000000000000000"
+
 
 def test_the_migrations_build_the_declared_tables(memory):
+    def is_compared(item, name, kind, *_):
+        """On PostgreSQL, the foreign keys of users' data are on the partitions."""
+        if not POSTGRES_URL:
+            return True
+        if kind == "foreign_key_constraint":
+            return "user_id" not in item.table.c
+        return not name.endswith(FIRST_SUFFIX)
+
     with memory.database.backend.transaction() as connection:
-        command.check(alembic_config(connection))
+        context = MigrationContext.configure(connection, opts={"include_object": is_compared})
+        assert compare_metadata(context, full_metadata()) == []
+
+
+@pytest.mark.skipif(not POSTGRES_URL, reason="needs PostgreSQL")
+def test_each_table_of_users_data_has_partitions_with_the_declared_keys(memory):
+    """If this fails for a new table, its migration must call `add_partitions`."""
+    inspector = inspect(memory.database.backend.engine)
+    for table in (each for each in full_metadata().tables.values() if "user_id" in each.c):
+        declared = {(key.name, key.referred_table.name) for key in table.foreign_key_constraints}
+        found = {
+            (key["name"], key["referred_table"].removesuffix(FIRST_SUFFIX))
+            for key in inspector.get_foreign_keys(table.name + FIRST_SUFFIX)
+            if key["options"] == {"ondelete": "CASCADE"}
+        }
+        assert found <= declared
+        # Rows that must have a session or message reach their user through it.
+        has_parent = any(
+            len(key.columns) > 1 and not any(column.nullable for column in key.columns)
+            for key in table.foreign_key_constraints
+        )
+        assert {parent for _, parent in declared - found} <= ({"users"} if has_parent else set())
 
 
 def test_keys_lead_with_the_user():

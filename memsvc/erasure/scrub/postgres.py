@@ -1,53 +1,66 @@
-"""Scrubs PostgreSQL by replacing tables with fresh copies, while they stay in use.
+"""Scrubs PostgreSQL by replacing a user's partitions with fresh copies, while they stay in use.
 
 VACUUM leaves deleted rows readable in the file, and VACUUM FULL locks everyone out for as long as
 it takes. So a trigger repeats each write in an empty copy, the older rows follow in batches, and
-one short transaction drops the table and gives its name to the copy.
+one short transaction puts the copy in the original's place. Partitions are resized in the same way.
 """
 
-import secrets
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from datetime import timedelta
 from functools import partial
 
 from sqlalchemy import Connection, Table, func, select, text
-from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import DBAPIError, OperationalError
 
-from memsvc.erasure.scrub import catalog
+from memsvc.erasure.scrub.replacement import Copy, Replacement
 from memsvc.erasure.scrub.steps import Steps, until
-from memsvc.store.engines.postgres import DISCARD_SCRUB_COPY, SCRUB_TRIGGER, Postgres
-from memsvc.store.engines.postgres import SCRUB_COPY as COPY
+from memsvc.store.engines.postgres import DISCARDS, Postgres
+from memsvc.store.partitions import UNPARTITIONED, list_partitions, next_resize
+from memsvc.store.tables import full_metadata
+from memsvc.store.tables.facts import facts
+from memsvc.store.tables.statements import statements
+from memsvc.store.tables.summaries import summaries
+from memsvc.store.tables.tenants import users
 
 _ADVISORY_LOCK = int.from_bytes(b"scrub")
 _BATCH_ROWS = 2_000
 # Requests queue behind a lock that is being waited for. This wait is also shorter than
 # deadlock_timeout, so in a deadlock it is the scrub that gives up.
-_LOCK_WAIT_MS = 300
+_LOCK_WAIT_MS = 200
 
-# A table is spared if the receipts count nothing but these. Any other table or count means a copy.
-_DERIVED = {"facts", "redacted_facts", "statements", "summaries", "thinking_blocks"}
-_OF_MESSAGES = _DERIVED | {"messages", "redacted_messages", "chunks", "vectors", "snippets"}
-_UNTOUCHED_BY = {
-    "users": _OF_MESSAGES | {"sessions"},
-    "messages": _DERIVED - {"thinking_blocks"} | {"sessions"},
-    "chunks": _DERIVED | {"sessions"},
-    "sessions": _DERIVED,
-    "contexts": _DERIVED,
-    "shown_snippets": _DERIVED,
-}
+# If the receipts count nothing but these, the other tables are spared. No key leads to these.
+_DERIVED_COUNTS = {"facts", "redacted_facts", "statements", "summaries"}
+_DERIVED_TABLES = [facts, statements, summaries]
+
+# ANALYZE would copy sample values into pg_statistic, where no erasure reaches them.
+_DISABLE_STATISTICS = text("""
+    SELECT 'ALTER TABLE ' || attrelid::regclass || ' '
+        || string_agg('ALTER ' || quote_ident(attname) || ' SET STATISTICS 0', ', ')
+    FROM pg_attribute
+    WHERE attrelid = ANY(CAST(:tables AS regclass[])) AND attstattarget IS DISTINCT FROM 0
+      AND atttypid IN ('bytea'::regtype, 'varchar'::regtype, 'text'::regtype)
+    GROUP BY attrelid ORDER BY attrelid
+""")
+_OPEN_TRANSACTIONS = text("""
+    SELECT virtualtransaction FROM pg_locks JOIN pg_stat_activity USING (pid)
+    WHERE locktype = 'virtualxid' AND datname = current_database()
+      AND usesysid IS NOT NULL AND pid <> pg_backend_pid()
+""")
 
 
 class PostgresScrub:
+    rest_after_upkeep = timedelta(0)
+
     def __init__(self, backend: Postgres) -> None:
         self._backend = backend
-        self._quote = backend.engine.dialect.identifier_preparer.quote
+        self._partitioned = [each for each in full_metadata().sorted_tables if "user_id" in each.c]
         with backend.transaction() as connection:
-            for table in catalog.user_tables():
-                catalog.disable_statistics(connection, table.name)
+            _disable_statistics(connection, [users, *self._partitioned])
 
     @contextmanager
     def claim(self) -> Iterator[bool]:
-        """Whether this process may scrub now. The claim ends with its connection."""
+        """Whether this process may scrub now. All else runs on the claim's own connection."""
         with self._backend.engine.connect() as self._connection:
             try:
                 with self._connection.begin():
@@ -58,61 +71,71 @@ class PostgresScrub:
             finally:
                 self._connection.invalidate()
 
-    def run(self, erased: Collection[str]) -> Steps:
-        """Copy the tables that held what is `erased`, which is named as in a receipt's counts.
-
-        It runs on the claim's connection, so it cannot outlive the claim.
-        """
-        for table in catalog.user_tables():
-            if _UNTOUCHED_BY.get(table.name, set()).issuperset(erased):
-                continue
-            copy_id = f"copy_{secrets.token_hex(8)}"
-            yield from until(partial(self._start_copy, table, copy_id))
-            yield from self._fill_copy(table)
-            # A snapshot from before this would find the copy incomplete.
-            earlier = self._open_transactions()
-            yield from until(partial(self._have_ended, earlier))
-            yield from until(partial(self._swap, table, copy_id))
-            with self._connection.begin():
-                _run(self._connection, catalog.validations(self._connection, table.name))
-
-    def _start_copy(self, table: Table, copy_id: str) -> bool:
-        key = self._key(table)
-        old = ", ".join(f"OLD.{self._quote(column.name)}" for column in table.primary_key)
+    def run(self, erased: Mapping[int | None, set[str]]) -> Steps:
+        """`erased` has the names of the receipts' counts, by user id. None is any user."""
         with self._connection.begin():
-            plan = catalog.plan_copy(self._connection, table.name, COPY)
-        statements = [
-            DISCARD_SCRUB_COPY,
-            *plan.build,
-            f"ALTER TABLE {COPY} ADD CONSTRAINT {copy_id} CHECK (true)",
-            f"""CREATE FUNCTION {SCRUB_TRIGGER}() RETURNS trigger LANGUAGE plpgsql
-                SET enable_seqscan = off AS $$ BEGIN
-                    IF TG_OP <> 'INSERT' THEN DELETE FROM {COPY} WHERE ({key}) = ({old}); END IF;
-                    IF TG_OP <> 'DELETE' THEN INSERT INTO {COPY} SELECT NEW.*; END IF;
-                    RETURN NULL;
-                END $$""",
-            f"""CREATE TRIGGER {SCRUB_TRIGGER} AFTER INSERT OR UPDATE OR DELETE ON {table.name}
-                FOR EACH ROW EXECUTE FUNCTION {SCRUB_TRIGGER}()""",
-        ]
-        return self._alter(statements)
+            partitions = list_partitions(self._connection)
+        for partition in partitions:
+            inside = (id for id in erased if id is None or partition.low <= id < partition.high)
+            if names := {name for id in inside for name in erased[id]}:
+                tables = _DERIVED_TABLES if names <= _DERIVED_COUNTS else self._partitioned
+                yield from self.replace(Replacement(tables, [partition], [partition]))
+        if any("users" in names for names in erased.values()):
+            yield from self.replace(Replacement([users], [UNPARTITIONED], [UNPARTITIONED]))
 
-    def _fill_copy(self, table: Table) -> Steps:
+    def needs_upkeep(self) -> bool:
+        with self._backend.transaction() as connection:
+            return next_resize(connection) is not None
+
+    def upkeep(self) -> Steps:
+        """Split or merge partitions, once."""
+        with self._connection.begin():
+            resize = next_resize(self._connection)
+        if resize:
+            yield from self.replace(Replacement(self._partitioned, *resize))
+
+    def replace(self, replacement: Replacement) -> Steps:
+        # The copies of an interrupted run may hold any user's erased rows.
+        yield from until(self._discard_copies)
+        try:
+            with self._connection.begin():
+                _run(self._connection, replacement.create(self._connection))
+                _disable_statistics(self._connection, replacement.copies)
+                tables = replacement.locked_tables(self._connection)
+            yield from until(partial(self._with_locks, tables, list(replacement.mirror())))
+            for copy in replacement.copies:
+                for source in replacement.sources(copy):
+                    yield from self._fill(copy, source)
+            # A snapshot from before this would find the copies incomplete.
+            earlier = self._open_transactions()
+            yield from until(lambda: earlier.isdisjoint(self._open_transactions()))
+            yield from until(partial(self._swap, replacement, tables))
+        except DBAPIError:
+            # The copies may be what has filled the disk.
+            with suppress(DBAPIError):
+                self._discard_copies()
+            raise
+        with self._connection.begin():
+            _run(self._connection, replacement.validate(self._connection))
+
+    def _fill(self, copy: Copy, source: str) -> Steps:
         """A batch locks its rows, so a delete of one waits, and then removes its copy too."""
-        key = self._key(table)
-        names = [column.name for column in table.primary_key]
-        last = dict.fromkeys(names, -(2**63))
-        statement = text(f"""
+        key = ", ".join(copy.key)
+        last = [copy.partition.low, *(-(2**63) for _ in copy.key[1:])]
+        statement = f"""
             WITH batch AS MATERIALIZED (
-                SELECT * FROM {table.name} WHERE ({key}) > ({", ".join(f":{n}" for n in names)})
-                ORDER BY {key} LIMIT :rows FOR SHARE NOWAIT
-            ), copied AS (INSERT INTO {COPY} SELECT * FROM batch ON CONFLICT DO NOTHING)
-            SELECT {key} FROM batch ORDER BY ({key}) DESC LIMIT 1
-        """)
-        rows = _BATCH_ROWS
+                SELECT * FROM {source}
+                WHERE ({key}) > ({", ".join("%s" for _ in last)})
+                  AND {copy.key[0]} < {copy.partition.high}
+                ORDER BY {key} LIMIT %s FOR SHARE NOWAIT
+            ), copied AS (INSERT INTO {copy.name} SELECT * FROM batch ON CONFLICT DO NOTHING)
+            SELECT count(*) OVER (), {key} FROM batch ORDER BY ({key}) DESC LIMIT 1
+        """
+        rows, total = _BATCH_ROWS, 0
         while True:
             try:
                 with self._connection.begin():
-                    end = self._connection.execute(statement, last | {"rows": rows}).first()
+                    end = self._connection.exec_driver_sql(statement, (*last, rows)).first()
             except OperationalError as error:
                 if not _is_busy(error):
                     raise
@@ -122,36 +145,40 @@ class PostgresScrub:
                 continue
             if end is None:
                 break
-            last, rows = end._asdict(), min(2 * rows, _BATCH_ROWS)
+            count, *last = end
+            rows, total = min(2 * rows, _BATCH_ROWS), total + count
             yield 0
-        with self._connection.begin():
-            catalog.disable_statistics(self._connection, COPY)
-            self._connection.execute(text(f"ANALYZE {COPY}"))
+        # Told that a table is tiny, the planner would go on scanning it as it grows.
+        if total >= _BATCH_ROWS:
+            with self._connection.begin():
+                self._connection.execute(text(f"ANALYZE {copy.name}"))
 
-    def _swap(self, table: Table, copy_id: str) -> bool:
+    def _swap(self, replacement: Replacement, tables: Sequence[str]) -> bool:
         with self._connection.begin():
-            plan = catalog.plan_copy(self._connection, table.name, COPY)
-        # This fails if another process has begun a copy of its own, which may be incomplete.
-        check = f"ALTER TABLE {COPY} DROP CONSTRAINT {copy_id}"
-        statements = [check, *plan.replace, f"DROP FUNCTION {SCRUB_TRIGGER}"]
-        return self._alter(statements, also_lock=[COPY])
+            swap = list(replacement.swap(self._connection))
+        return self._with_locks([*tables, *(copy.name for copy in replacement.copies)], swap)
 
-    def _alter(self, statements: Sequence[str], also_lock: Sequence[str] = ()) -> bool:
-        """Run `statements` with everyone else locked out, if that can be had at once."""
+    def _discard_copies(self) -> bool:
+        with self._connection.begin():
+            discards = self._connection.scalars(DISCARDS).all()
+        return not discards or self._with_locks([], discards)
+
+    def _with_locks(self, tables: Sequence[str], changes: Sequence[str]) -> bool:
+        """Make the changes with everyone else locked out, if that can be had at once."""
         # Every request starts at `users`, so with that first there is little else to wait for.
-        tables = ", ".join([*(table.name for table in catalog.user_tables()), *also_lock])
+        only = ", ".join(f"ONLY {name}" for name in dict.fromkeys([users.name, *tables]))
         locks = [
             # This lock holds no request up, and waiting for it makes autovacuum give way.
             "SET LOCAL statement_timeout = 5000",
-            f"LOCK {tables} IN SHARE UPDATE EXCLUSIVE MODE",
+            f"LOCK {only} IN SHARE UPDATE EXCLUSIVE MODE",
             f"SET LOCAL statement_timeout = {_LOCK_WAIT_MS}",
-            f"LOCK {tables} IN ACCESS EXCLUSIVE MODE",
+            f"LOCK {only} IN ACCESS EXCLUSIVE MODE",
             "SET LOCAL statement_timeout = 0",
             f"SET LOCAL lock_timeout = {_LOCK_WAIT_MS}",
         ]
         try:
             with self._connection.begin():
-                _run(self._connection, [*locks, *statements])
+                _run(self._connection, [*locks, *changes])
         except OperationalError as error:
             if _is_busy(error):
                 return False
@@ -160,13 +187,12 @@ class PostgresScrub:
 
     def _open_transactions(self) -> set[str]:
         with self._connection.begin():
-            return catalog.open_transactions(self._connection)
+            return set(self._connection.scalars(_OPEN_TRANSACTIONS))
 
-    def _have_ended(self, transactions: set[str]) -> bool:
-        return transactions.isdisjoint(self._open_transactions())
 
-    def _key(self, table: Table) -> str:
-        return ", ".join(self._quote(column.name) for column in table.primary_key)
+def _disable_statistics(connection: Connection, tables: Iterable[Table | Copy]) -> None:
+    names = [table.name for table in tables]
+    _run(connection, connection.scalars(_DISABLE_STATISTICS, {"tables": names}))
 
 
 def _is_busy(error: OperationalError) -> bool:
@@ -174,6 +200,6 @@ def _is_busy(error: OperationalError) -> bool:
     return getattr(error.orig, "sqlstate", None) in (lock_not_available, statement_timeout)
 
 
-def _run(connection: Connection, statements: Sequence[str]) -> None:
-    if statements:
-        connection.exec_driver_sql(";".join(statements), execution_options={"no_parameters": True})
+def _run(connection: Connection, statements: Iterable[str]) -> None:
+    if script := ";".join(statements):
+        connection.exec_driver_sql(script, execution_options={"no_parameters": True})

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Callable, Iterable
 from datetime import datetime, timedelta
 
 import structlog
@@ -14,7 +15,6 @@ from memsvc.erasure.scrub.postgres import PostgresScrub
 from memsvc.erasure.scrub.sqlite import SqliteScrub
 from memsvc.erasure.scrub.steps import Steps
 from memsvc.errors import Unavailable
-from memsvc.jobs import Job
 from memsvc.store.database import Database
 from memsvc.store.engines import Sqlite
 from memsvc.store.scope import AnyRow
@@ -25,6 +25,7 @@ log = structlog.get_logger()
 _POLL_SECONDS = 0.05
 _LONGEST_WAIT_SECONDS = 3_600
 _LONGEST_REST = timedelta(minutes=5)
+_UPKEEP_INTERVAL = timedelta(seconds=10)
 
 _UNSCRUBBED = erasures.c.scrubbed_at.is_(None)
 _FIRST_DUE = select(func.min(erasures.c.scrub_due_at)).where(_UNSCRUBBED)
@@ -40,9 +41,6 @@ class Scrubber:
         self._database_scrub = (
             SqliteScrub(backend) if isinstance(backend, Sqlite) else PostgresScrub(backend)
         )
-        self.jobs: list[Job] = [self]
-        if isinstance(self._database_scrub, SqliteScrub):
-            self.jobs.append(self._database_scrub)
         self._embeddings = embeddings
         self._log = erasure_log
         self._deadline = timedelta(seconds=database.settings.scrub_deadline_seconds)
@@ -51,7 +49,7 @@ class Scrubber:
         self._under_way: Steps | None = None
         self._awaiting_chroma: set[str] = set()
         self._resume_at = 0.0
-        self._retry_at = clock.now()
+        self._retry_at = self._upkeep_at = clock.now()
 
     def oldest_pending(self) -> datetime | None:
         """When the earliest deadline began to run. An edit's may begin only at night."""
@@ -60,24 +58,16 @@ class Scrubber:
         return due and min(due - self._deadline, clock.now())
 
     def step(self) -> bool:
-        if self._under_way is None:
-            oldest = self.oldest_pending()
-            # Erasures gather for the first half of the deadline. The second is for the work.
-            if oldest is None or clock.now() < max(oldest + self._deadline / 2, self._retry_at):
-                return False
-        try:
-            return self._advance()
-        except Exception:
-            # Each try may hold writers up, so a lasting fault must not bring one after another.
-            self._retry_at = clock.now() + min(self._deadline / 2, _LONGEST_REST)
-            raise
+        if self._under_way or self._is_due():
+            return self._advance(self._scrub)
+        return clock.now() >= self._upkeep_at and self._advance(self._upkeep)
 
     def scrub_now(self) -> None:
         """Return once every erasure so far is scrubbed, by this process or by another."""
         waiting = {row.id for row in self._pending()}
         give_up_at = time.monotonic() + _LONGEST_WAIT_SECONDS
         while waiting:
-            if self._advance():
+            if self._advance(self._scrub):
                 continue
             waiting &= {row.id for row in self._pending()}
             if waiting:
@@ -91,54 +81,85 @@ class Scrubber:
                 self._under_way.close()
                 self._under_way = None
 
+    def _is_due(self) -> bool:
+        """Erasures gather for the first half of the deadline. The second is for the work."""
+        oldest = self.oldest_pending()
+        return bool(oldest and clock.now() >= max(oldest + self._deadline / 2, self._retry_at))
+
     def _pending(self) -> list[AnyRow]:
         with self._backend.snapshot() as connection:
             return list(connection.execute(_PENDING))
 
-    def _advance(self) -> bool:
-        """Take one step of a scrub. True if the next can follow at once."""
+    def _advance(self, work: Callable[[], Steps]) -> bool:
+        """Take a step of what is under way, or else of `work`. True if the next can follow now."""
         with self._advancing:
             if time.monotonic() < self._resume_at:
                 return False
             # A scrub that raises is not put back, so the next one starts afresh.
-            steps, self._under_way = self._under_way or self._scrub(), None
+            steps, self._under_way = self._under_way or work(), None
             wait_seconds = next(steps, None)
             if wait_seconds is None:
                 return False
             self._under_way, self._resume_at = steps, time.monotonic() + wait_seconds
             return not wait_seconds
 
+    def _upkeep(self) -> Steps:
+        """Work between scrubs that keeps them short as the store grows."""
+        rest = _UPKEEP_INTERVAL
+        try:
+            if self._database_scrub.needs_upkeep():
+                with self._database_scrub.claim() as claimed:
+                    if claimed:
+                        yield from self._database_scrub.upkeep()
+                        rest = self._database_scrub.rest_after_upkeep
+        except Exception:
+            rest = _LONGEST_REST
+            raise
+        finally:
+            self._upkeep_at = clock.now() + rest
+
     def _scrub(self) -> Steps:
         with self._database_scrub.claim() as claimed:
             if not claimed:
                 self._resume_at = time.monotonic() + 4 * _POLL_SECONDS
-                return
             # Read first: the files are only sure to lack what was deleted before the scrub began.
-            if not (pending := self._pending()):
-                return
-            started_at = time.monotonic()
-            self._log.flush()
-            chroma_outage = None
-            try:
-                for user_id in {row.erased_user_id for row in pending} - {None}:
-                    self._embeddings.purge(user_id)
-                    yield 0
-            except Unavailable as error:
-                # The text must not stay in the database's files for as long as Chroma is down.
-                chroma_outage = error
-            in_files = (row for row in pending if row.id not in self._awaiting_chroma)
-            if erased := {name for row in in_files for name in _erased_by(row)}:
-                yield from self._database_scrub.run(erased)
-            self._awaiting_chroma = {row.id for row in pending} if chroma_outage else set()
-            if chroma_outage:
-                raise chroma_outage
-            finished = [{"erasure": row.id, "scrubbed_at": clock.now()} for row in pending]
-            with self._backend.transaction() as connection:
-                connection.execute(_FINISH, finished)
-            log.info("scrubbed", erasures=len(pending), seconds=time.monotonic() - started_at)
+            elif pending := self._pending():
+                try:
+                    yield from self._remove_bytes(pending)
+                except Exception:
+                    # Each try may hold writers up, so a lasting fault must not bring many.
+                    self._retry_at = clock.now() + min(self._deadline / 2, _LONGEST_REST)
+                    raise
+
+    def _remove_bytes(self, pending: list[AnyRow]) -> Steps:
+        started_at = time.monotonic()
+        self._log.flush()
+        chroma_outage = None
+        try:
+            for user_id in {row.erased_user_id for row in pending} - {None}:
+                self._embeddings.purge(user_id)
+                yield 0
+        except Unavailable as error:
+            # The text must not stay in the database's files for as long as Chroma is down.
+            chroma_outage = error
+        if erased := _erased_by(row for row in pending if row.id not in self._awaiting_chroma):
+            yield from self._database_scrub.run(erased)
+        self._awaiting_chroma = {row.id for row in pending} if chroma_outage else set()
+        if chroma_outage:
+            raise chroma_outage
+        finished = [{"erasure": row.id, "scrubbed_at": clock.now()} for row in pending]
+        with self._backend.transaction() as connection:
+            connection.execute(_FINISH, finished)
+        log.info("scrubbed", erasures=len(pending), seconds=time.monotonic() - started_at)
 
 
-def _erased_by(erasure: AnyRow) -> list[str]:
-    # A value that was pushed out of a fact's history is in no row, but may be in the files.
-    hidden = ["facts"] if erasure.kind in ("fact", "phrase", "redaction") else []
-    return [*erasure.counts, *hidden]
+def _erased_by(pending: Iterable[AnyRow]) -> dict[int | None, set[str]]:
+    """The names of the counts, by user id. The id is None if the erasure found no row."""
+    erased: dict[int | None, set[str]] = {}
+    for erasure in pending:
+        # A value that was pushed out of a fact's history is in no row, but may be in the files.
+        hidden = {"facts"} if erasure.kind in ("fact", "phrase", "redaction") else set()
+        # An app's receipt only sums up those of its users.
+        if erasure.kind != "app" and (names := hidden.union(erasure.counts)):
+            erased.setdefault(erasure.erased_user_id, set()).update(names)
+    return erased

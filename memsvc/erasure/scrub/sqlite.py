@@ -2,8 +2,8 @@
 
 import subprocess
 import sys
-from collections.abc import Collection
 from contextlib import AbstractContextManager
+from datetime import timedelta
 from pathlib import Path
 
 from memsvc.erasure.scrub import sqlite_pages
@@ -16,9 +16,7 @@ _GROWTH_BYTES = 16 * 2**20
 
 
 class SqliteScrub:
-    """As a job, it zeroes pages as the file grows, so that few are left for an erasure's scrub."""
-
-    idle_seconds = 10.0
+    rest_after_upkeep = timedelta(seconds=10)
 
     def __init__(self, backend: Sqlite) -> None:
         self._path = backend.path
@@ -28,15 +26,15 @@ class SqliteScrub:
         """Whether this process may scrub now. The claim ends with the process."""
         return try_lock(Path(f"{self._path}.scrub.lock"))
 
-    def run(self, erased: Collection[str]) -> Steps:
+    def run(self, erased: object) -> Steps:
         return until(self._zero_pages)
 
-    def step(self) -> bool:
-        if self._path.stat().st_size > 1.01 * self._zeroed_bytes + _GROWTH_BYTES:
-            with self.claim() as claimed:
-                if claimed:
-                    self._zero_pages()
-        return False
+    def needs_upkeep(self) -> bool:
+        return self._path.stat().st_size > 1.01 * self._zeroed_bytes + _GROWTH_BYTES
+
+    def upkeep(self) -> Steps:
+        """Zero pages as the file grows, so that few are left for an erasure's scrub."""
+        return until(self._zero_pages)
 
     def _zero_pages(self) -> bool:
         size = self._path.stat().st_size

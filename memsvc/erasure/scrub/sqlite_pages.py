@@ -39,10 +39,11 @@ _ROUNDS = 8
 _FEW_PAGES = 2_000
 
 
-class Pages:
+class DatabaseFile:
     def __init__(self, path: Path, file: int, connection: sqlite3.Connection) -> None:
         self._path = path
-        self._wal = Path(f"{path}-wal")
+        # SQLite follows a symbolic link, and keeps the WAL beside the file itself.
+        self._wal = Path(f"{path.resolve()}-wal")
         self._folder = os.open(path.parent, os.O_RDONLY)
         self._file = file
         self._maps: list[mmap.mmap] = []
@@ -146,5 +147,5 @@ def _connect(path: Path) -> sqlite3.Connection:
 if __name__ == "__main__":
     path = Path(sys.argv[1])
     with path.open("r+b", buffering=0) as file, closing(_connect(path)) as connection:
-        pages = Pages(path, file.fileno(), connection)
-        sys.exit(0 if pages.scrub() else READERS_IN_THE_WAY)
+        database = DatabaseFile(path, file.fileno(), connection)
+        sys.exit(0 if database.scrub() else READERS_IN_THE_WAY)

@@ -5,7 +5,7 @@ from multiprocessing.connection import wait
 from typing import TYPE_CHECKING, Any, cast
 
 import sqlalchemy
-from sqlalchemy import URL, Connection, Table, event, exc, func, select
+from sqlalchemy import URL, Connection, Table, event, exc, func, select, text
 from sqlalchemy.dialects import postgresql
 from sqlalchemy.pool import ConnectionPoolEntry
 
@@ -15,10 +15,16 @@ from memsvc.store.engines.locking import LOCK_WAIT_SECONDS, lock_store
 if TYPE_CHECKING:
     from psycopg import Connection as Driver
 
-SCRUB_COPY, SCRUB_TRIGGER = "memsvc_scrub_copy", "memsvc_scrub_mirror"
-DISCARD_SCRUB_COPY = (
-    f"DROP FUNCTION IF EXISTS {SCRUB_TRIGGER} CASCADE; DROP TABLE IF EXISTS {SCRUB_COPY}"
-)
+COPY_PREFIX = "memsvc_scrub_"
+"""Begins the names of the tables, triggers and functions of a scrub that is under way."""
+DISCARDS = text(f"""
+    SELECT 'DROP FUNCTION ' || proname || ' CASCADE' FROM pg_proc
+    WHERE proname ^@ '{COPY_PREFIX}' AND pg_function_is_visible(oid)
+    UNION ALL
+    SELECT 'DROP TABLE ' || relname FROM pg_class
+    WHERE relname ^@ '{COPY_PREFIX}' AND relkind = 'r' AND pg_table_is_visible(oid)
+""")
+"""Selects the statements that remove them."""
 
 _MIGRATION_LOCK = int.from_bytes(b"memsvc")
 _STORE_LOCK = int.from_bytes(b"store")
@@ -67,7 +73,8 @@ class Postgres:
         with self.transaction() as connection:
             connection.execute(select(func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
             # The trigger of an unfinished scrub would write new rows into a copy with old columns.
-            connection.exec_driver_sql(DISCARD_SCRUB_COPY)
+            for discard in connection.scalars(DISCARDS).all():
+                connection.exec_driver_sql(discard)
             yield connection
 
     def upsert(self, table: Table) -> postgresql.Insert:
