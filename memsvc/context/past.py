@@ -17,6 +17,7 @@ from memsvc.profile.models import Statement
 from memsvc.profile.service import Profiles
 from memsvc.recall.index.filters import Filters
 from memsvc.schema import Model
+from memsvc.store.expressions import among
 from memsvc.store.scope import Scope, select_live
 from memsvc.store.tables.contexts import contexts
 from memsvc.store.tables.conversations import messages
@@ -29,9 +30,8 @@ _CONTEXT = (
     .order_by(contexts.c.id.desc())
     .limit(1)
 )
-_FACTS = VERSIONS.where(
-    facts.c.key.in_(bindparam("keys", expanding=True)), facts.c.id < bindparam("id")
-)
+# Adding 0 keeps SQLite from walking the primary key through all of the user's facts.
+_FACTS = VERSIONS.where(among(facts.c.key, "keys"), facts.c.id + 0 < bindparam("id"))
 _SUMMARY = select_live(summaries, *summaries.c[tuple(SummaryPart.model_fields)]).where(
     summaries.c.id == bindparam("id")
 )

@@ -103,7 +103,7 @@ class Contexts:
         plan, summary = assembler.session.write, assembler.summary
         # New facts and summaries get their ids only now.
         new_facts = {fact.key: fact for fact in reversed(plan.facts)}
-        self._conversations.commit(scope, plan)
+        plan.commit(scope)
         for part in context.parts.facts:
             part.key = new_facts[part.key].key if part.key in new_facts else part.key
         summary_id = summary.id if summary else None

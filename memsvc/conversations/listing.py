@@ -13,6 +13,7 @@ from memsvc.erasure.retention.expiry_filter import ExpiryFilter
 from memsvc.llm.formats import Format
 from memsvc.schema import Id, Model
 from memsvc.store.database import Database
+from memsvc.store.expressions import among
 from memsvc.store.messages import MESSAGES, StoredMessage, find_session, load_messages
 from memsvc.store.scope import AnySelect, Scope, UserRef, select_live, select_stored
 from memsvc.store.tables.conversations import messages, sessions
@@ -147,19 +148,23 @@ class Listing:
         return UserPage(users=page, next=cursor)
 
 
-_TOTALS = select_live(
-    messages,
-    messages.c.session_id.label("id"),
-    func.count().label("messages"),
-    func.sum(messages.c.tokens).label("tokens"),
-    func.min(messages.c.created_at).label("started_at"),
-    func.max(messages.c.created_at).label("last_message_at"),
-).group_by(messages.c.session_id)
+_TOTALS = (
+    select_live(
+        messages,
+        messages.c.session_id.label("id"),
+        func.count().label("messages"),
+        func.sum(messages.c.tokens).label("tokens"),
+        func.min(messages.c.created_at).label("started_at"),
+        func.max(messages.c.created_at).label("last_message_at"),
+    )
+    .where(among(messages.c.session_id, "ids"))
+    .group_by(messages.c.session_id)
+)
 
 
 def describe_sessions(scope: Scope, rows: Sequence[Sequence[Any]]) -> list[Session]:
     """`rows` hold each session's id, name and whether it is private."""
-    totals = scope.run(_TOTALS.where(messages.c.session_id.in_(row[0] for row in rows)))
+    totals = scope.run(_TOTALS, ids=[row[0] for row in rows])
     by_id = {row.id: row._asdict() for row in totals}
     return [
         Session(**by_id.get(row_id, {}) | {"id": name, "private": private})

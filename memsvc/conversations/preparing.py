@@ -3,8 +3,7 @@
 import json
 import uuid
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from memsvc import limits
@@ -24,7 +23,7 @@ from memsvc.store.scope import UserRef
 _NOT_CONTENT = {"id", "created_at", "seq", "format"}
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Prepared:
     """A message with all that is stored beside it."""
 
@@ -63,7 +62,7 @@ class Resent:
     """Whether its newest turn was erased, so that there is nothing to answer."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Write:
     """Messages for one session. `after` and `context_id` are those of a `Batch`."""
 
@@ -72,9 +71,11 @@ class Write:
     context_id: str | None = None
     resent: Resent | None = None
 
-    @cached_property
-    def by_id(self) -> dict[str, Prepared]:
-        return {each.id: each for each in self.messages}
+    def __post_init__(self) -> None:
+        self.by_id = {each.id: each for each in self.messages}
+        # The ids that the caller gave, which the session may have already.
+        self.named_ids = [each.id for each in self.messages if each.envelope.id]
+        self.named_ids += [self.after] if isinstance(self.after, str) else []
 
 
 def prepare_message(
@@ -113,5 +114,6 @@ def prepare_batch(
         has_room = facts < limits.FACTS_PER_WRITE
         prepared.append(prepare_message(database, each, extract_facts=has_room))
         facts += len(prepared[-1].facts.found)
-    last = next((each for each in reversed(prepared) if each.message.role == "assistant"), None)
-    return [replace(each, usage=usage) if each is last else each for each in prepared]
+    if replies := [each for each in prepared if each.message.role == "assistant"]:
+        replies[-1].usage = usage
+    return prepared

@@ -6,14 +6,14 @@ from memsvc.conversations.batches import Added, Batch, read_at
 from memsvc.conversations.history.resending import find_continued, match_history
 from memsvc.conversations.history.sent import SentHistory
 from memsvc.conversations.listing import Session, describe_sessions
-from memsvc.conversations.plans import WritePlan, commit_plan, make_plan
+from memsvc.conversations.plans import WritePlan, find_known
 from memsvc.conversations.preparing import Write, prepare_batch
 from memsvc.erasure.write_guards import WriteGuards
 from memsvc.errors import InvalidInput
 from memsvc.llm.formats import Format
 from memsvc.llm.messages import Json
 from memsvc.store.database import Database
-from memsvc.store.messages import find_session, open_session
+from memsvc.store.messages import open_session
 from memsvc.store.scope import Scope, UserRef, update_own
 from memsvc.store.tables.conversations import sessions
 
@@ -32,7 +32,7 @@ class Conversations:
         if write.resent and not (write.messages or write.resent.matched.session):
             return Added(messages=[])  # All of it was erased, and its session must not come back.
         with self._guards.writing(user) as scope:
-            return self.commit(scope, self.plan(scope, session, write))
+            return self.plan(scope, session, write).commit(scope)
 
     def prepare(self, user: UserRef, session: str, batch: Batch) -> Write:
         """Checks the batch and does the costly work. Call it outside any transaction."""
@@ -46,15 +46,11 @@ class Conversations:
 
     def plan(self, scope: Scope, session: str, write: Write) -> WritePlan:
         """What the write would change, or else its refusal. This only reads."""
-        stored = find_session(scope, session)
+        stored, known = find_known(scope, session, write)
         if (resent := write.resent) and resent.matched != (scope.epoch, stored):
             write = match_history(self._database, scope, resent.user, session, resent.history)
-        return make_plan(self._guards, scope, session, stored, write)
-
-    def commit(self, scope: Scope, plan: WritePlan) -> Added:
-        """Stores a plan within the caller's transaction."""
-        commit_plan(self._guards, scope, plan)
-        return Added(messages=plan.positions)
+            stored, known = find_known(scope, session, write)
+        return WritePlan(self._guards, scope, write, session, stored, known)
 
     def find_session(self, user: UserRef, format: Format, messages: list[Json]) -> str | None:
         """The session that a whole history goes on with. None if it opens a new one."""

@@ -11,6 +11,7 @@ from sqlalchemy import String, bindparam, cast, exists, func, or_, select
 
 from memsvc.facts.pinned import PinnedFact, as_pinned, ranked
 from memsvc.facts.versions import VERSIONS, Version, group_versions
+from memsvc.store.expressions import among
 from memsvc.store.messages import (
     MESSAGES,
     StoredMessage,
@@ -25,15 +26,13 @@ from memsvc.store.tables.facts import facts
 from memsvc.store.tables.summaries import summaries
 
 _SESSION = bindparam("session", type_=messages.c.session_id.type)
-_IN_RANGE = (
-    messages.c.session_id == _SESSION,
-    messages.c.seq.between(bindparam("first_seq"), bindparam("last_seq")),
-)
-MESSAGES_IN_RANGE = MESSAGES.where(*_IN_RANGE).order_by(messages.c.seq)
-_CHOSEN = MESSAGES_IN_RANGE.where(messages.c.seq.in_(bindparam("seqs", expanding=True)))
+_IN_SESSION = messages.c.session_id == _SESSION
+_IN_RANGE = _IN_SESSION & messages.c.seq.between(bindparam("first_seq"), bindparam("last_seq"))
+MESSAGES_IN_RANGE = MESSAGES.where(_IN_RANGE).order_by(messages.c.seq)
+_CHOSEN = MESSAGES.where(_IN_SESSION, among(messages.c.seq, "seqs")).order_by(messages.c.seq)
 _IN_ORDER = (
     select_live(messages, *messages.c["seq", "tokens", "created_at", "public_id", "role"])
-    .where(*_IN_RANGE)
+    .where(_IN_RANGE)
     .order_by(messages.c.seq)
     .subquery()
 )
@@ -120,8 +119,8 @@ class Transcript:
         return Outline(first_seq, last_seq, *columns)
 
     def messages(self, seqs: Sequence[int]) -> list[StoredMessage]:
-        wanted, bounds = set(seqs), self._bounds(min(seqs, default=0), max(seqs, default=0))
-        stored = load_messages(self.scope, _CHOSEN, seqs=seqs, **bounds)
+        wanted, kept = set(seqs), [seq for seq in seqs if seq <= self.stored_seq]
+        stored = load_messages(self.scope, _CHOSEN, session=self.session_id, seqs=kept)
         return stored + [each for each in self.new_messages if each.seq in wanted]
 
     def facts(self, first_seq: int, last_seq: int, most: int) -> list[PinnedFact]:

@@ -13,6 +13,7 @@ from memsvc.context.session.history import Entry, History
 from memsvc.context.session.state import Window
 from memsvc.erasure.retention.expiry_filter import first_expired_seq
 from memsvc.llm.messages import Compaction, Thinking
+from memsvc.store.expressions import among
 from memsvc.store.scope import AnySelect, select_live
 from memsvc.store.tables.conversations import messages
 from memsvc.summaries.transcript import Transcript
@@ -29,7 +30,7 @@ _IN_SESSION = _m.session_id == bindparam("session")
 _BETWEEN = _m.seq.between(bindparam("first"), bindparam("last"))
 _ENTRIES = select_live(messages, *_m[_COLUMNS]).where(_IN_SESSION)
 _PAGE = _ENTRIES.where(_BETWEEN).order_by(_m.seq.desc()).limit(bindparam("limit"))
-_BY_SEQ = _ENTRIES.where(_m.seq.in_(bindparam("seqs", expanding=True)))
+_BY_SEQ = _ENTRIES.where(among(_m.seq, "seqs"))
 _FROM_USER = _PAGE.where(_m.role == "user")
 _FROM_SYSTEM = _PAGE.where(_m.role == "system")
 _FIRST_SPOKEN = (
