@@ -1,68 +1,80 @@
 """What a write changes: worked out by reading alone, and then stored by writing alone."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, fields, replace
 from typing import NamedTuple
 
-from sqlalchemy import bindparam
+from sqlalchemy import bindparam, func, select
 
 from memsvc.conversations.batches import Added, Position
 from memsvc.conversations.branches import Switch, plan_switch
 from memsvc.conversations.preparing import Prepared, Write
+from memsvc.erasure.tombstones import Marks
 from memsvc.erasure.write_guards import WriteGuards
 from memsvc.errors import Conflict, InvalidInput
 from memsvc.facts.adding import choose_facts
 from memsvc.facts.versions import KEY_PREFIX, add_versions
 from memsvc.recall.chunks import add_chunks
+from memsvc.store.database import Database
 from memsvc.store.expressions import among
 from memsvc.store.messages import StoredMessage, StoredSession
 from memsvc.store.scope import Scope, active, owned, select_stored, update_own
 from memsvc.store.tables.conversations import messages, sessions
+from memsvc.store.tables.erasures import tombstones
 
 _SESSION_FIELDS = tuple(each.name for each in fields(StoredSession))
 _MESSAGE_FIELDS = tuple(each.name for each in fields(StoredMessage))
 _IN_SESSION = owned(messages) & (messages.c.session_id == sessions.c.id)
-_SESSION = (
+_ANY_TOMBSTONE = select(func.min(tombstones.c.mark)).where(
+    tombstones.c.subject == bindparam("subject")
+)
+_LOOK_UP = (
     select_stored(sessions, *messages.c["public_id", "seq", "digest"], active(messages))
-    .add_columns(*sessions.c[_SESSION_FIELDS])
+    .add_columns(_ANY_TOMBSTONE.scalar_subquery(), *sessions.c[_SESSION_FIELDS])
     .outerjoin(messages, _IN_SESSION & among(messages.c.public_id, "ids"))
     .where(sessions.c.name == bindparam("name"))
 )
 _ADVANCE = update_own(sessions).where(sessions.c.id == bindparam("session"))
 
 
-class KnownMessage(NamedTuple):
+class _Known(NamedTuple):
     seq: int
     digest: bytes
     is_active: bool = True
 
 
-def find_known(
-    scope: Scope, name: str, write: Write
-) -> tuple[StoredSession | None, dict[str, KnownMessage]]:
-    """The session, and those of its messages that the write names, by their ids."""
-    rows = scope.run(_SESSION, name=name, ids=write.named_ids).all()
-    known = {row[0]: KnownMessage(*row[1:4]) for row in rows if row[0]}
-    return StoredSession(*rows[0][4:]) if rows else None, known
+class Lookup(NamedTuple):
+    """What the store holds that bears on a write. Most writes need to read nothing else."""
+
+    session: StoredSession | None = None
+    known: Mapping[str, _Known] = {}
+    """The session's messages that the write names, by their ids."""
+    may_have_tombstones: bool = True
+
+
+def look_up(database: Database, scope: Scope, name: str, write: Write) -> Lookup:
+    subject = Marks(database, scope.user).subject
+    if not (rows := scope.run(_LOOK_UP, name=name, ids=write.named_ids, subject=subject).all()):
+        return Lookup()
+    tombstone, *session = rows[0][4:]
+    known = {row[0]: _Known(*row[1:4]) for row in rows if row[0]}
+    return Lookup(StoredSession(*session), known, tombstone is not None)
 
 
 class WritePlan:
     """Making it refuses what may not be written. It holds while its session stays as it was."""
 
     def __init__(
-        self,
-        guards: WriteGuards,
-        scope: Scope,
-        write: Write,
-        name: str,
-        before: StoredSession | None,
-        known: dict[str, KnownMessage],
+        self, guards: WriteGuards, scope: Scope, name: str, write: Write, found: Lookup
     ) -> None:
+        before, known = found.session, dict(found.known)
         self._guards, self.write, self.before = guards, write, before
         # What is new takes provisional ids from a copy of the scope, and final ones in `commit`.
         scope = replace(scope)
         self.session = replace(before) if before else StoredSession(scope.next_id(), name)
         unknown = [public_id for public_id in write.named_ids if public_id not in known]
-        if unknown or any(each.envelope.id is None for each in write.messages):
+        has_new = unknown or any(each.envelope.id is None for each in write.messages)
+        if has_new and found.may_have_tombstones:
             guards.refuse_erased(scope, name, unknown, write.context_id)
         after = write.after
         if isinstance(after, str) and (after in unknown or not known[after].is_active):
@@ -122,11 +134,11 @@ class WritePlan:
         add_versions(scope, self.facts)
         return Added(messages=self.positions)
 
-    def _place_messages(self, scope: Scope, known: dict[str, KnownMessage]) -> None:
+    def _place_messages(self, scope: Scope, known: dict[str, _Known]) -> None:
         for index, each in enumerate(self.write.messages):
             if each.id not in known:
                 self.session.last_seq += 1
-                known[each.id] = KnownMessage(self.session.last_seq, each.digest)
+                known[each.id] = _Known(self.session.last_seq, each.digest)
                 self.fresh.append(self._to_stored(scope, each))
             elif known[each.id].digest != each.digest:
                 raise Conflict(

@@ -6,7 +6,7 @@ from memsvc.conversations.batches import Added, Batch, read_at
 from memsvc.conversations.history.resending import find_continued, match_history
 from memsvc.conversations.history.sent import SentHistory
 from memsvc.conversations.listing import Session, describe_sessions
-from memsvc.conversations.plans import WritePlan, find_known
+from memsvc.conversations.plans import WritePlan, look_up
 from memsvc.conversations.preparing import Write, prepare_batch
 from memsvc.erasure.write_guards import WriteGuards
 from memsvc.errors import InvalidInput
@@ -46,11 +46,11 @@ class Conversations:
 
     def plan(self, scope: Scope, session: str, write: Write) -> WritePlan:
         """What the write would change, or else its refusal. This only reads."""
-        stored, known = find_known(scope, session, write)
-        if (resent := write.resent) and resent.matched != (scope.epoch, stored):
+        found = look_up(self._database, scope, session, write)
+        if (resent := write.resent) and resent.matched != (scope.epoch, found.session):
             write = match_history(self._database, scope, resent.user, session, resent.history)
-            stored, known = find_known(scope, session, write)
-        return WritePlan(self._guards, scope, write, session, stored, known)
+            found = look_up(self._database, scope, session, write)
+        return WritePlan(self._guards, scope, session, write, found)
 
     def find_session(self, user: UserRef, format: Format, messages: list[Json]) -> str | None:
         """The session that a whole history goes on with. None if it opens a new one."""
