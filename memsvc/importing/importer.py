@@ -183,7 +183,7 @@ class Import:
                     new = self._keep_new(scope, new, merger.compare(name, new))
                 if new:
                     write = Write([prepared[name, each.envelope.id] for each in new])
-                    self._conversations.commit(scope, self._conversations.plan(scope, name, write))
+                    self._conversations.plan(scope, name, write).commit(scope)
                     self._count(name, new)
             make_private(scope, self._private & by_session.keys())
             if not is_outdated:
