@@ -1,4 +1,4 @@
-"""Fills a store with millions of indexed messages in about a minute.
+"""Fills a store with millions of indexed messages in a few minutes.
 
 A pool of messages goes through the real write path. Its rows are then copied to each user under
 new ids and dates, with made-up vectors. The result is good for timing, and useless for recall.
@@ -6,6 +6,7 @@ new ids and dates, with made-up vectors. The result is good for timing, and usel
 
 import json
 import random
+import time
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from itertools import cycle, islice
@@ -18,8 +19,10 @@ from sqlalchemy import Connection, Table
 from memsvc import clock
 from memsvc.conversations.batches import Batch
 from memsvc.embeddings.stored import STORED_TYPE
+from memsvc.erasure.scrub.postgres import PostgresScrub
 from memsvc.memory import Memory
 from memsvc.store.database import DEFAULT_APP
+from memsvc.store.engines import Postgres
 from memsvc.store.scope import UserRef
 from memsvc.store.tables.chunks import chunks
 from memsvc.store.tables.conversations import messages, sessions
@@ -58,10 +61,20 @@ def fill(
         with backend.transaction() as connection:
             for table in (users, sessions, messages, chunks):
                 _copy(connection, table, [row for owner, row in batch if owner is table])
-    if backend.engine.name == "postgresql":
-        with backend.transaction() as connection:
-            connection.exec_driver_sql("ANALYZE")
+    if isinstance(backend, Postgres):
+        _settle(backend)
     return [UserRef(DEFAULT_APP, name) for name in names]
+
+
+def _settle(backend: Postgres) -> None:
+    """What a server and autovacuum would have done while the store grew."""
+    scrub = PostgresScrub(backend)
+    with scrub.claim():
+        while scrub.needs_upkeep():
+            for wait_seconds in scrub.upkeep():
+                time.sleep(wait_seconds)
+    with backend.autocommit() as connection:
+        connection.exec_driver_sql("VACUUM ANALYZE")
 
 
 def _write_pool(memory: Memory, texts: Sequence[str]) -> list[tuple[Row, list[Row]]]:

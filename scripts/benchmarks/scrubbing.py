@@ -21,14 +21,15 @@ _EACH = 1_000
 
 
 def scrub(server: Server, others: Bystanders, user: str, size: str) -> None:
-    call(server, "PUT", f"{user}/facts/diet", {"value": "Vegan."})
+    call(server, "PUT", f"/v1/users/{user}/facts/diet", {"value": "Vegan."})
     for label, path in (
-        ("A session", "sessions/s0"),
-        ("Another session", "sessions/s1"),
-        ("A fact", "facts/diet"),
+        ("A session", f"users/{user}/sessions/s0"),
+        ("Another session", f"users/{user}/sessions/s1"),
+        ("A fact", f"users/{user}/facts/diet"),
+        ("A user", f"admin/users/{user}"),
     ):
         with others.watching(f"{label}, in {size}"):
-            assert call(server, "DELETE", f"{user}/{path}?wait=true")["state"] == "scrubbed"
+            assert call(server, "DELETE", f"/v1/{path}?wait=true")["state"] == "scrubbed"
 
 
 def main(
@@ -51,7 +52,7 @@ def main(
                     others.search()
                 with others.watching(f"Nothing, in {size}"):
                     time.sleep(2)
-                scrub(server, others, f"/v1/users/{prefix}0", size)
+                scrub(server, others, f"{prefix}5", size)
                 if database_url is None:
                     with (
                         others.watching(f"For comparison, a VACUUM of {size}"),
