@@ -43,10 +43,22 @@ _STRIDE = 1 << 16
 _MIX = np.uint32(0x9E3779B1)
 _SHIFT = np.uint32(32 - HASH_BITS)
 
+_MOST_RECENT = 50_000
+_recent: dict[int, int] = {}
+"""By the text's hash, so that no erased text stays in memory."""
+
 
 def estimate_text(text: str) -> int:
-    if not text:
-        return 0
+    """Each context repeats most texts of the last one, so recent estimates are kept."""
+    key = hash(text) + len(text)  # Texts of different lengths may have the same bytes in memory.
+    if (tokens := _recent.get(key)) is None:
+        if len(_recent) >= _MOST_RECENT:
+            _recent.clear()
+        tokens = _recent[key] = _estimate_text(text) if text else 0
+    return tokens
+
+
+def _estimate_text(text: str) -> int:
     # The tokenizer composes accents and their letters first.
     text = normalise("NFC", text)
     singles, runs = _costs()

@@ -27,7 +27,10 @@ _MEDIA_TYPES = {
 
 def translate(message: Message, target: Format) -> tuple[Message, int]:
     """The message in blocks that `target` takes, and how many had to be dropped or replaced."""
-    foreign, losses = message.format != target, list[Block]()
+    foreign = message.format != target
+    if not foreign and {Text, Call}.issuperset(map(type, message.blocks)):
+        return message, 0
+    losses: list[Block] = []
 
     def carry(block: Block, role: Role) -> Block | None:
         match block:

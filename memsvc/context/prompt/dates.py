@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta, timezone, tzinfo
+from itertools import pairwise
 from zoneinfo import ZoneInfo
 
 from memsvc.context.prompt.draft import Round, Slot, user_text
@@ -16,23 +17,11 @@ class Calendar:
         return moment.astimezone(self.zone).date()
 
     def current_date(self, now: datetime) -> Slot:
-        return user_text(
-            f"<current_date>{self.day(now):%F %A}, {self._zone_name(now)}</current_date>"
-        )
-
-    def _zone_name(self, now: datetime) -> str:
         if isinstance(self.zone, ZoneInfo):
-            return self.zone.key
-        return str(timezone(self.zone.utcoffset(now) or timedelta()))
-
-    def time_gap(self, earlier: datetime, later: datetime) -> list[Slot]:
-        """Nothing within one day."""
-        above, below = self.day(earlier), self.day(later)
-        if (days := (below - above).days) < 1:
-            return []
-        passed = "A day" if days == 1 else f"{days} days"
-        words = f"The above was said on {above:%F %A}. {passed} later, on {below:%F %A}:"
-        return [user_text(f"<time_gap>{words}</time_gap>")]
+            zone = self.zone.key
+        else:
+            zone = str(timezone(self.zone.utcoffset(now) or timedelta()))
+        return user_text(f"<current_date>{self.day(now):%F %A}, {zone}</current_date>")
 
     def mark_gaps(self, rounds: list[Round]) -> None:
         """The marks depend on stored times alone, so they never change a cached prefix."""
@@ -43,18 +32,29 @@ class Calendar:
             inputs: list[Slot] = []
             for slot in round.inputs:
                 if entry := slot.entry:
-                    if previous and (gap := self.time_gap(previous, entry.created_at)):
-                        inputs += gap if entry.starts_turn else ()
+                    if previous and entry.role == "user":
+                        above, below = self.day(previous), self.day(entry.created_at)
+                        if above < below and entry.starts_turn:
+                            inputs.append(_time_gap(above, below))
                     previous = entry.created_at
                 inputs.append(slot)
             round.inputs = inputs
 
-    def kept_date(self, round: Round, following: Round) -> list[Slot]:
+    def keep_dates(self, rounds: list[Round], newest: Round) -> None:
         """An earlier turn loses its date, unless the model went on to think or to call tools.
 
         Dropping it there would invalidate that thinking, and the cache of the whole tool loop.
         """
-        if all(type(block) is Text for slot in following.reply for block in slot.message.blocks):
-            return []
-        tasks = [slot.entry for slot in round.inputs if slot.entry and slot.entry.starts_turn]
-        return [self.current_date(task.created_at) for task in tasks[-1:]]
+        for round, following in pairwise(rounds):
+            answer = {type(block) for slot in following.reply for block in slot.message.blocks}
+            if round is not newest and answer - {Text}:
+                tasks = [s.entry for s in round.inputs if s.entry and s.entry.starts_turn]
+                dates = [self.current_date(task.created_at) for task in tasks[-1:]]
+                round.inputs = round.beside_inputs(dates)
+
+
+def _time_gap(above: date, below: date) -> Slot:
+    days = (below - above).days
+    passed = "A day" if days == 1 else f"{days} days"
+    words = f"The above was said on {above:%F %A}. {passed} later, on {below:%F %A}:"
+    return user_text(f"<time_gap>{words}</time_gap>")

@@ -1,7 +1,7 @@
 """A request as it is being built: messages, where each came from, and what was done to them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from memsvc.context.models import EditType
@@ -32,8 +32,15 @@ class Round:
     """A reply of the model's, and the results and user messages that follow it."""
 
     seq: int
-    reply: list[Slot] = field(default_factory=list)
-    inputs: list[Slot] = field(default_factory=list)
+    reply: list[Slot]
+    inputs: list[Slot]
+
+    def beside_inputs(self, blocks: Sequence[Slot]) -> list[Slot]:
+        """The blocks follow the user's words, and precede the system messages that end the turn."""
+        end = len(self.inputs)
+        while end and self.inputs[end - 1].message.role == "system":
+            end -= 1
+        return [*self.inputs[:end], *blocks, *self.inputs[end:]]
 
 
 class Change(NamedTuple):
@@ -65,18 +72,17 @@ class Draft:
 
 
 def into_rounds(slots: list[Slot]) -> list[Round]:
-    rounds = [Round(0)]
+    rounds = [current := Round(0, [], [])]
     answered: str | None = None
     for slot in slots:
         assert slot.entry
-        current = rounds[-1]
         if slot.message.role != "assistant":
             current.inputs.append(slot)
             continue
         # Replies to different contexts are different rounds, even with nothing between them.
         context_id = slot.entry.context_id
         if current.inputs or not current.reply or (context_id and context_id != answered):
-            rounds.append(current := Round(slot.entry.seq))
+            rounds.append(current := Round(slot.entry.seq, [], []))
         current.reply.append(slot)
         answered = context_id
     return rounds

@@ -2,22 +2,20 @@
 
 import math
 from collections.abc import Collection, Sequence
-from itertools import pairwise
 
 from memsvc.context.options import Options
 from memsvc.context.prompt import thinking
-from memsvc.context.prompt.clearing import clear
 from memsvc.context.prompt.dates import Calendar
 from memsvc.context.prompt.draft import Change, Draft, Round, Slot, into_rounds, user_text
 from memsvc.context.prompt.instructions import Instructions
 from memsvc.context.prompt.media import find_media, without_media
 from memsvc.context.prompt.server_edits import find_compaction
+from memsvc.context.prompt.shortening import clear, cut
 from memsvc.context.prompt.system_messages import place_system_messages, sets_effort
 from memsvc.context.prompt.thinking import PrefixHash
 from memsvc.context.prompt.tool_pairing import pair_tools
 from memsvc.context.session.history import Entry, History
-from memsvc.context.session.state import Cut, Window
-from memsvc.llm.editing import cut_block
+from memsvc.context.session.state import Window
 from memsvc.llm.formats import FORMATS, is_paused
 from memsvc.llm.messages import Block, Compaction, Message, Text, Thinking
 from memsvc.llm.quoting import speaker_label
@@ -64,10 +62,8 @@ class Layout:
         turn = self._turn(rounds)
         for round in rounds:
             slots += round.reply
-            slots += _beside(round.inputs, turn_blocks) if round is turn else round.inputs
-        slots = self._alternate(
-            slots, {id(each.reply[0]) for each in rounds if each.reply}, changes
-        )
+            slots += round.beside_inputs(turn_blocks) if round is turn else round.inputs
+        slots = self._alternate(slots, rounds, changes)
 
         def allowed(entry: Entry) -> bool:
             wanted = stale is not None and entry.seq not in stale
@@ -106,8 +102,8 @@ class Layout:
                 clear(round, window.cleared, self.options.clearing, changes)
         for slot in slots if window.cuts else ():
             if slot.entry and slot.entry.seq in window.cuts:
-                _cut(slot, window.cuts[slot.entry.seq], changes)
-        if self.history.block_types - {Text}:
+                cut(slot, window.cuts[slot.entry.seq], changes)
+        if has_more_than_text := self.history.block_types - {Text}:
             pair_tools(rounds, self.options.format, self.instructions.tools, changes)
         for round in rounds if self._thinks else ():
             thinking.drop_trailing(round, changes)
@@ -115,18 +111,16 @@ class Layout:
             rounds = place_system_messages(rounds, self.options.format)
         if self.options.pins:
             self.calendar.mark_gaps(rounds)
-            turn = self._turn(rounds)
-            for round, following in pairwise(rounds):
-                if round is not turn and (kept := self.calendar.kept_date(round, following)):
-                    round.inputs = _beside(round.inputs, kept)
+            if has_more_than_text:
+                self.calendar.keep_dates(rounds, self._turn(rounds))
         return rounds, changes
 
     def _sendable(
         self, entry: Entry, window: Window, keeps_compaction: bool, changes: list[Change]
     ) -> Message:
         message = entry.message
-        # Most messages are one plain text.
-        if len(message.blocks) == 1 and message.format == self.options.format:
+        # Most messages are one plain text, which is the same in every format.
+        if len(message.blocks) == 1 and not message.fields:
             only = message.blocks[0]
             if type(only) is Text and not only.native and only.text.strip():
                 return message
@@ -160,10 +154,11 @@ class Layout:
         return [Slot(Message("assistant", [block]), part="summary") for block in blocks[-1:]]
 
     def _alternate(
-        self, slots: list[Slot], reply_starts: set[int], changes: list[Change]
+        self, slots: list[Slot], rounds: list[Round], changes: list[Change]
     ) -> list[Slot]:
-        """Puts a user turn wherever the provider needs one."""
+        """Puts a user turn wherever the provider needs one. Most need one only at the start."""
         strict = self.format.strict_turns
+        reply_starts = {id(round.reply[0]) for round in rounds if round.reply} if strict else ()
         laid: list[Slot] = []
         last: Message | None = None
 
@@ -171,25 +166,23 @@ class Layout:
             laid.append(user_text(FILLER))
             changes.append(Change("turn_added", None, 0, laid[-1].message.tokens))
 
-        for slot in slots:
-            message = slot.message
-            if message.role == "assistant":
-                follows_reply = strict and id(slot) in reply_starts and _is_final(last)
-                needs_user = follows_reply if last else not _may_open(message)
-            else:
-                is_system = strict and message.role == "system" and bool(message.blocks)
-                needs_user = is_system and (last is None or last.role == "assistant")
-            if needs_user:
+        def needs_user(slot: Slot) -> bool:
+            if slot.message.role == "system":
+                return strict and bool(slot.message.blocks)
+            if last is None:
+                return not _may_open(slot.message)
+            return id(slot) in reply_starts and not is_paused(last)
+
+        for slot in slots if strict else slots[:1]:
+            is_due = last is None or last.role == "assistant"
+            if is_due and slot.message.role in ("assistant", "system") and needs_user(slot):
                 fill()
             laid.append(slot)
-            last = message if message.blocks else last
-        if last is None or (strict and _is_final(last) and not self.options.compacts_now):
+            last = slot.message if slot.message.blocks else last
+        ends_in_answer = last and last.role == "assistant" and not is_paused(last)
+        if last is None or (strict and ends_in_answer and not self.options.compacts_now):
             fill()
-        return laid
-
-
-def _is_final(message: Message | None) -> bool:
-    return message is not None and message.role == "assistant" and not is_paused(message)
+        return laid if strict else laid + slots[1:]
 
 
 def _name_speakers(slots: list[Slot]) -> None:
@@ -216,26 +209,6 @@ def _name_speakers(slots: list[Slot]) -> None:
             slot.message = message.holding([label, *message.blocks])
 
 
-def _beside(inputs: list[Slot], blocks: Sequence[Slot]) -> list[Slot]:
-    """The blocks follow the user's words, and precede the system messages that end the turn."""
-    end = len(inputs)
-    while end and inputs[end - 1].message.role == "system":
-        end -= 1
-    return [*inputs[:end], *blocks, *inputs[end:]]
-
-
 def _may_open(message: Message) -> bool:
     block = message.blocks[0]
     return isinstance(block, Compaction) and (block.signed or not block.text)
-
-
-def _cut(slot: Slot, cut: Cut, changes: list[Change]) -> None:
-    message = slot.message
-    blocks = [
-        block if cut.spare_words and isinstance(block, Text) else cut_block(block, cut.cap_tokens)
-        for block in message.blocks
-        if cut.cap_tokens or isinstance(block, Text)
-    ]
-    if changed := len(message.blocks) - len({*map(id, blocks)} & {*map(id, message.blocks)}):
-        slot.message = message.holding(blocks)
-        changes.append(Change("cut", slot.entry, message.tokens, slot.message.tokens, changed))

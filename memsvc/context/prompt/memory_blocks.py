@@ -88,7 +88,7 @@ def write_statements(statements: Sequence[Snippet], calendar: Calendar) -> list[
     """With no speaker and no weekday, which would take the room of every fourth statement."""
     lines = []
     for day, said in groupby(statements, lambda each: calendar.day(each.created_at)):
-        lines += [f"[{day:%F}]", *(f"- {quote(each.text)}" for each in said)]
+        lines += [f"[{day}]", *(f"- {quote(each.text)}" for each in said)]
     return (
         [_block("user_profile", _PROFILE, "\n".join(lines), "profile", statements)] if lines else []
     )

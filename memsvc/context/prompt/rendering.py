@@ -1,7 +1,7 @@
 """Turns a draft into keyword arguments for the provider's SDK, with Anthropic's cache markers."""
 
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import islice
 
 from memsvc.context.prompt.draft import Draft, Slot, user_text
 from memsvc.context.prompt.layout import Layout
@@ -20,7 +20,7 @@ def render(draft: Draft, layout: Layout) -> Json:
     if format.cache_markers and options.cache_ttl != "off":
         system, slots = _with_cache_markers(draft, layout)
     if format.joins_user_messages:
-        messages = list(_merge_user_messages(slots, words_first=options.words_first))
+        messages = _join_user_messages(slots, words_first=options.words_first)
     else:
         messages = [slot.message for slot in slots]
     request = ({"tools": tools} if tools else {}) | format.write_request(system, messages)
@@ -29,18 +29,22 @@ def render(draft: Draft, layout: Layout) -> Json:
     return request
 
 
-def _merge_user_messages(slots: Sequence[Slot], *, words_first: bool) -> Iterator[Message]:
-    """Many chat templates refuse two user messages in a row, and some take only a string."""
-    for role, group in groupby(slots, lambda slot: slot.message.role):
-        neighbours = list(group)
-        if role != "user" or len(neighbours) == 1:
-            yield from (slot.message for slot in neighbours)
-            continue
-        run = [slot.message for slot in (neighbours if words_first else _words_last(neighbours))]
-        blocks: list[Block] = [block for message in run for block in message.blocks]
-        if all(type(block) is Text for block in blocks):
-            blocks = [Text("\n\n".join(message.words for message in run))]
-        yield next((message for message in run if message.fields), run[0]).holding(blocks)
+def _join_user_messages(slots: Sequence[Slot], *, words_first: bool) -> list[Message]:
+    runs: list[list[Slot]] = []
+    for slot in slots:
+        if runs and slot.message.role == "user" == runs[-1][0].message.role:
+            runs[-1].append(slot)
+        else:
+            runs.append([slot])
+    return [run[0].message if len(run) == 1 else _joined(run, words_first) for run in runs]
+
+
+def _joined(slots: list[Slot], words_first: bool) -> Message:
+    run = [slot.message for slot in (slots if words_first else _words_last(slots))]
+    blocks: list[Block] = [block for message in run for block in message.blocks]
+    if all(type(block) is Text for block in blocks):  # Some chat templates take only a string.
+        blocks = [Text("\n\n".join(message.words for message in run))]
+    return next((message for message in run if message.fields), run[0]).holding(blocks)
 
 
 def _words_last(slots: list[Slot]) -> list[Slot]:
@@ -87,20 +91,22 @@ def _takes_marker(block: Block) -> bool:
 def _cache_points(draft: Draft, turn_seq: int) -> Iterator[int]:
     """The slots to mark, the most useful first."""
     slots, dropped_next_turn = draft.slots, set(map(id, draft.turn_blocks))
-    stable = [
-        index
-        for index, slot in enumerate(slots)
-        if (slot.entry or (slot.part != "recent" and id(slot) not in dropped_next_turn))
-        and slot.message.role != "system"
-        and _takes_marker(slot.message.blocks[-1])
-    ]
+
+    def stable_before(stop: int) -> Iterator[int]:
+        """Backwards, the slots that can be marked and that later requests will repeat."""
+        for index in reversed(range(stop)):
+            slot = slots[index]
+            lasts = slot.entry or (slot.part != "recent" and id(slot) not in dropped_next_turn)
+            if lasts and slot.message.role != "system" and _takes_marker(slot.message.blocks[-1]):
+                yield index
+
     # The next step of a tool loop reads up to the end, and the next turn up to the turn's blocks.
-    end = next((i for i, slot in enumerate(slots) if id(slot) in dropped_next_turn), len(slots))
-    before = [index for index in stable if index < end]
-    yield from stable[-1:] + before[-1:]
+    end = list(map(id, slots)).index(id(draft.turn_blocks[0])) if draft.turn_blocks else len(slots)
+    yield from islice(stable_before(len(slots)), 1)
+    yield from islice(stable_before(end), 1)
     # A marker looks back only so far, and a long tool loop may lie since the last turn's marker.
     blocks = 0
-    for index in reversed(before):
+    for index in stable_before(end):
         entry = slots[index].entry
         if entry and entry.seq < turn_seq and entry.starts_turn:
             if blocks >= _LOOKBACK_BLOCKS:

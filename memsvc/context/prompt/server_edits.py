@@ -63,7 +63,8 @@ def compactions(slots: Sequence[Slot]) -> list[Compaction]:
 def _features(slots: Sequence[Slot]) -> Iterator[str]:
     """The names of the fields and blocks in use that may need a beta."""
     for slot in slots:
-        yield from slot.message.fields or ()
+        if slot.message.fields:
+            yield from slot.message.fields
         for block in slot.message.blocks:
             if type(block) is Opaque:
                 tool = block.native.get("tool")

@@ -1,7 +1,7 @@
 """OpenAI's Chat Completions form."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from operator import attrgetter
 
@@ -67,17 +67,13 @@ class ChatFormat(ProviderFormat):
 
     def write_request(self, system: list[Json], messages: Sequence[Message]) -> Json:
         written: list[Json] = [{"role": "system", "content": join_text(system)}] if system else []
-        sent_ids: dict[str, str] = {}
-        for role, group in groupby(messages, attrgetter("role")):
+        for role, run in groupby(messages, attrgetter("role")):
             if role == "assistant":
-                written += _write_replies(list(group))
-                calls = written[-1].get("tool_calls", ())
-                sent_ids = {unsigned_id(call["id"]): call["id"] for call in calls}
+                written += _write_replies(list(run))
             elif role == "tool":
-                results = (b for message in group for b in message.blocks if isinstance(b, Result))
-                written += (_write_result(result, sent_ids) for result in results)
+                written += _write_results(run, written[-1] if written else {})
             else:
-                written += map(self._write_input, group)
+                written += map(self._write_input, run)
         return {"messages": written}
 
     def _write_input(self, message: Message) -> Json:
@@ -201,6 +197,10 @@ def _write_call(call: Call) -> Json:
     return call.native or {"id": call.id, "type": "function", "function": function}
 
 
-def _write_result(result: Result, sent_ids: dict[str, str]) -> Json:
-    call_id = sent_ids.get(result.call_id, result.call_id)
-    return {"role": "tool", "tool_call_id": call_id, "content": text_of(result.content)}
+def _write_results(run: Iterable[Message], reply: Json) -> Iterator[Json]:
+    """A result names its call by the whole id, with any signature that is in it."""
+    ids = {unsigned_id(call["id"]): call["id"] for call in reply.get("tool_calls", ())}
+    for block in (block for message in run for block in message.blocks):
+        if isinstance(block, Result):
+            call_id = ids.get(block.call_id, block.call_id)
+            yield {"role": "tool", "tool_call_id": call_id, "content": text_of(block.content)}

@@ -1,8 +1,8 @@
-"""Replaces old tool results with placeholders."""
+"""Clears old tool results, and cuts large messages, as the window says."""
 
-from memsvc.context.prompt.draft import Change, Round
-from memsvc.context.session.state import BlockPosition
-from memsvc.llm.editing import with_arguments, with_content
+from memsvc.context.prompt.draft import Change, Round, Slot
+from memsvc.context.session.state import BlockPosition, Cut
+from memsvc.llm.editing import cut_block, with_arguments, with_content
 from memsvc.llm.messages import Block, Call, Result, Text
 from memsvc.policy.context import Clearing
 
@@ -44,3 +44,15 @@ def _cleared(block: Block, old_ids: set[str], clearing: Clearing) -> Block:
 def _is_short(result: Result) -> bool:
     texts = [block.text for block in result.content if isinstance(block, Text)]
     return len(texts) == len(result.content) and sum(map(len, texts)) <= len(PLACEHOLDER)
+
+
+def cut(slot: Slot, limit: Cut, changes: list[Change]) -> None:
+    message, cap_tokens = slot.message, limit.cap_tokens
+    blocks = [
+        block if limit.spare_words and isinstance(block, Text) else cut_block(block, cap_tokens)
+        for block in message.blocks
+        if cap_tokens or isinstance(block, Text)
+    ]
+    if changed := len(message.blocks) - len({*map(id, blocks)} & {*map(id, message.blocks)}):
+        slot.message = message.holding(blocks)
+        changes.append(Change("cut", slot.entry, message.tokens, slot.message.tokens, changed))
