@@ -137,8 +137,10 @@ class Import:
                 name = find_session_name(scope, merger, conversation)
                 if conversation.thread.private:
                     self._private.add(name)
-                copy = conversation.messages
-                presences = merger.compare(name, copy, by_content=conversation.thread.is_whole)
+                copy, is_whole = conversation.messages, conversation.thread.is_whole
+                presences = (merger.compare_contents if is_whole else merger.compare_ids)(
+                    name, copy
+                )
                 if lacking := self._keep_new(scope, copy, presences):
                     new[name] = lacking
         return [(name, message) for name in new for message in new[name]]
@@ -180,7 +182,7 @@ class Import:
                         self.skip(each.where, "its session was erased during the import")
                     continue
                 if is_outdated:
-                    new = self._keep_new(scope, new, merger.compare(name, new))
+                    new = self._keep_new(scope, new, merger.compare_ids(name, new))
                 if new:
                     write = Write([prepared[name, each.envelope.id] for each in new])
                     self._conversations.plan(scope, name, write).commit(scope)

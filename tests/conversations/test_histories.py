@@ -325,6 +325,14 @@ def test_appending_stores_all_after_a_known_reply_once(session):
     assert session.listed() == ["Hi", "Hello", "Trains?", "Fast.", "Boats?", "Slow.", "Cars?"]
 
 
+def test_appending_keeps_another_agents_turns_though_their_words_are_old(session):
+    question, reply = with_ids(chat("yes", "Done."))
+    session.send([question, reply], history="append")
+    others = [{"role": "assistant", "content": "Checked."}, *chat("yes", "Done.", "Thanks")]
+    session.send([reply, *others], history="append")
+    assert session.listed() == ["yes", "Done.", "Checked.", "yes", "Done.", "Thanks"]
+
+
 def test_only_a_context_asks_an_answered_turn_again(session):
     said = with_ids(chat("Name a colour.", "Red."))
     session.send(said, history="append")

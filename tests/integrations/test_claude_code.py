@@ -85,6 +85,11 @@ def test_a_reply_is_read_from_the_transcript_and_not_imported_again(
     assert invoke(server.installation, "import", transcript, "--user", user_name).exit_code == 0
     assert contents() == ["Fix it", "Fixed."]
 
+    service = connect(server)
+    service.delete_message(user_name, "s1", next(service.messages(user_name, "s1")).id)
+    invoke(server.installation, "import", transcript, "--user", user_name)
+    assert contents() == ["Fixed."]
+
 
 def test_the_agent_goes_on_when_the_server_is_down_silent_or_refusing(hook):
     with socket.create_server(("127.0.0.1", 0)) as silent:

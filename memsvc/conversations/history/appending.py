@@ -28,17 +28,20 @@ def find_appended(
     """The indexes of the messages to store at the session's end."""
     copy = [history.at(index) for index in range(len(history))]
     merger = Merger(database, scope)
-    presences = merger.compare(session.name, copy)
+    presences = merger.compare_ids(session.name, copy)
     last_text = scope.run(_LAST_TEXT, session=session.id).scalar()
-    replies = [turn for turn in history.turns(0) if turn.role == "assistant"]
-    known = [turn.stop for turn in replies if presences[turn.start] in _KNOWN]
-    newest = max((turn.stop for turn in replies if turn.stop < len(copy)), default=0)
+    replies = [index for index, each in enumerate(copy) if each.message.role == "assistant"]
+    known = max((index + 1 for index in replies if presences[index] in _KNOWN), default=0)
+    # Where the newest turn begins. If the list ends with its reply, that is part of it.
+    ends = (turn.stop for turn in history.turns(0) if turn.role == "assistant")
+    newest = max((stop for stop in ends if stop < len(copy)), default=0)
 
     if known:
-        # Replies after a known one are another agent's, or the app's own copies of stored ones.
-        if known[-1] < newest:
-            presences[:newest] = merger.compare(session.name, copy[:newest], by_content=True)
-        indexes = [*range(known[-1], len(copy))]
+        if known < newest:
+            # These are another agent's turns, or the app's own copies of stored ones.
+            between, since_id = copy[known:newest], copy[known - 1].envelope.id
+            presences[known:newest] = merger.compare_contents(session.name, between, since_id)
+        indexes = [*range(known, len(copy))]
     elif last_text is None and newest:
         match = HistoryMatch(database, scope, session, history.first(newest))
         indexes = [*match.find_new()[0], *range(newest, len(copy))]

@@ -27,7 +27,7 @@ _IDS = (
     .where(sessions.c.name == bindparam("name"))
 )
 _TEXTS = _IDS.add_columns(messages.c.text).where(among(messages.c.public_id, "ids"))
-_CONTENTS = _IDS.add_columns(*FINGERPRINT_COLUMNS)
+_CONTENTS = _IDS.add_columns(messages.c.seq, *FINGERPRINT_COLUMNS)
 _LAST_SEQ = select_stored(sessions, sessions.c.last_seq).where(sessions.c.name == bindparam("name"))
 _HAS_TOMBSTONES = select(exists().where(tombstones.c.subject == bindparam("subject")))
 LAST_WHOLE_ERASURE = select(func.max(erasures.c.deleted_at)).where(
@@ -52,17 +52,55 @@ class Merger:
         self._database, self._scope = database, scope
         self._marks = Marks(database, scope.user)
 
-    def compare(
-        self, session: str, copy: Sequence[Incoming], *, by_content: bool = False
-    ) -> list[Presence]:
-        """Messages are known by their ids.
+    def compare_ids(self, session: str, copy: Sequence[Incoming]) -> list[Presence]:
+        sent = [(each.envelope.id, each.message.text) for each in copy]
+        rows = self._scope.run(_TEXTS, name=session, ids=[id for id, _ in sent if id])
+        texts = {row.public_id: row.text for row in rows}
+        erased = self.erased([(session, id) for id, text in sent if id and texts.get(id) != text])
+        presences = []
+        for id, text in sent:
+            if id in texts and texts[id] == text:
+                presences.append(Presence.STORED)
+            elif (session, id) in erased:
+                presences.append(Presence.ERASED)
+            elif id in texts:
+                presences.append(Presence.ID_TAKEN)
+            else:
+                presences.append(Presence.NEW)
+                # A copy may list one message twice.
+                texts |= {id: text} if id else {}
+        return presences
 
-        `by_content` also knows those that reached the session under other ids. It would take a
-        repeated "yes" for an earlier one, so it is for copies that have the earlier one too.
+    def compare_contents(
+        self, session: str, copy: Sequence[Incoming], since_id: str | None = None
+    ) -> list[Presence]:
+        """Like `compare_ids`, but it also knows what reached the session under other ids.
+
+        The copy must have all of the conversation, or all since the message `since_id`.
+        Otherwise a repeated "yes" would be taken for an earlier one.
         """
-        presences = self._compare_ids(session, copy)
-        if by_content and Presence.NEW in presences:
-            self._compare_contents(session, copy, presences)
+        presences = self.compare_ids(session, copy)
+        if Presence.NEW not in presences:
+            return presences
+        rows = self._scope.run(_CONTENTS, name=session).all()
+        since_seq = next((row.seq for row in rows if row.public_id == since_id), 0)
+        ids = {each.envelope.id for each in copy}
+        unclaimed = Counter(
+            stored_fingerprint(self._database, *content)
+            for id, seq, *content in rows
+            if seq > since_seq and id not in ids
+        )
+        lacking = {}
+        for place, each in enumerate(copy) if unclaimed or self._has_tombstones else ():
+            if presences[place] is not Presence.NEW:
+                continue
+            if stored := next(filter(unclaimed.get, self._fingerprints(each.message)), None):
+                unclaimed[stored] -= 1
+                presences[place] = Presence.STORED
+            else:
+                lacking[place] = each
+        for place in self._erased_by_content(session, lacking, len(rows)):
+            presences[place] = Presence.ERASED
         return presences
 
     def stored_ids(self, session: str) -> set[str]:
@@ -82,60 +120,30 @@ class Merger:
     def _has_tombstones(self) -> bool:
         return bool(self._scope.run(_HAS_TOMBSTONES, subject=self._marks.subject).scalar())
 
-    def _compare_ids(self, session: str, copy: Sequence[Incoming]) -> list[Presence]:
-        sent = [(each.envelope.id, each.message.text) for each in copy]
-        rows = self._scope.run(_TEXTS, name=session, ids=[id for id, _ in sent if id])
-        texts = {row.public_id: row.text for row in rows}
-        erased = self.erased([(session, id) for id, text in sent if id and texts.get(id) != text])
-        presences = []
-        for id, text in sent:
-            if id in texts and texts[id] == text:
-                presences.append(Presence.STORED)
-            elif (session, id) in erased:
-                presences.append(Presence.ERASED)
-            elif id in texts:
-                presences.append(Presence.ID_TAKEN)
-            else:
-                presences.append(Presence.NEW)
-                # A copy may list one message twice.
-                texts |= {id: text} if id else {}
-        return presences
-
-    def _compare_contents(
-        self, session: str, copy: Sequence[Incoming], presences: list[Presence]
-    ) -> None:
-        """Corrects the presence of messages whose ids are new."""
-        scope, ids = self._scope, {each.envelope.id for each in copy}
-        rows = scope.run(_CONTENTS, name=session).all()
-        unclaimed = Counter(
-            stored_fingerprint(self._database, *content) for id, *content in rows if id not in ids
-        )
-        if not (unclaimed or self._has_tombstones):
-            return
-        lacking = {}
-        for place in (at for at, presence in enumerate(presences) if presence is Presence.NEW):
-            forms = self._fingerprints(copy[place].message)
-            if stored := next((each for each in forms if unclaimed[each]), None):
-                unclaimed[stored] -= 1
-                presences[place] = Presence.STORED
-            else:
-                lacking[place] = forms
-
-        # Tombstones of content name no session, so this one must show that it lost something.
-        erased_contents = find_erased_contents(scope, self._marks, set().union(*lacking.values()))
-        erased = [place for place in lacking if erased_contents.intersection(lacking[place])]
-        gaps = (scope.run(_LAST_SEQ, name=session).scalar() or 0) - len(rows)
-        if gaps > presences.count(Presence.ERASED):
-            for place in erased:
-                presences[place] = Presence.ERASED
-        is_recognised = any(not is_commonplace(copy[place].message) for place in erased)
-        if is_recognised and self._marks.is_session_erased(scope.connection, session):
-            # The copy may hold more of the erased session than was ever stored, such as tool steps.
-            erased_at = scope.run(LAST_WHOLE_ERASURE, subject=self._marks.subject).scalar()
-            for place in lacking:
-                said_at = copy[place].envelope.created_at
-                if said_at <= (erased_at or scope.now) if said_at else place <= erased[-1]:
-                    presences[place] = Presence.ERASED
+    def _erased_by_content(
+        self, session: str, lacking: dict[int, Incoming], stored_count: int
+    ) -> set[int]:
+        """Tombstones of content name no session, so they count only in one that lost something."""
+        scope, marks = self._scope, self._marks
+        if not (lacking and self._has_tombstones):
+            return set()
+        was_erased = marks.is_session_erased(scope.connection, session)
+        if not was_erased and stored_count == (scope.run(_LAST_SEQ, name=session).scalar() or 0):
+            return set()
+        telling = {
+            place: self._fingerprints(each.message)
+            for place, each in lacking.items()
+            if not is_commonplace(each.message)
+        }
+        contents = find_erased_contents(scope, marks, set().union(*telling.values()))
+        erased = {place for place in telling if contents.intersection(telling[place])}
+        if erased and was_erased:
+            # The copy may hold more of that session than was ever stored, such as tool steps.
+            erased_at = scope.run(LAST_WHOLE_ERASURE, subject=marks.subject).scalar() or scope.now
+            said_at = {place: each.envelope.created_at for place, each in lacking.items()}
+            last = max(erased)
+            erased |= {p for p, at in said_at.items() if (at <= erased_at if at else p < last)}
+        return erased
 
     def _fingerprints(self, message: Message) -> list[int]:
         """A user's words may have been stored without their attachments."""
