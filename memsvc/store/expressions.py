@@ -1,11 +1,13 @@
-"""SQL conditions that SQLite and PostgreSQL spell differently."""
+"""SQL expressions that SQLite and PostgreSQL spell differently."""
 
 from collections.abc import Iterable
 from typing import Any
 
+import sqlalchemy
 from pydantic_core import to_json
 from sqlalchemy import (
     ARRAY,
+    JSON,
     Boolean,
     ColumnElement,
     Dialect,
@@ -13,6 +15,7 @@ from sqlalchemy import (
     String,
     TypeDecorator,
     bindparam,
+    cast,
 )
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
@@ -54,6 +57,27 @@ def _compile_among(element: _among, compiler: SQLCompiler, **options: Any) -> st
     if compiler.dialect.name == "sqlite":
         return f"({column} IN (SELECT value FROM json_each({values})))"
     return f"({column} = ANY({values}))"
+
+
+def number_columns(name: str, like: Iterable[ColumnElement[Any]]) -> list[ColumnElement[Any]]:
+    """Columns of the types of `like`, for a parameter that holds rows of numbers as JSON text.
+
+    Inserting from them is one call of the driver, where other inserts make one for each row.
+    """
+    rows = _elements(bindparam(name, type_=String)).table_valued(sqlalchemy.column("value", JSON))
+    return [cast(rows.c.value[at].as_float(), each.type) for at, each in enumerate(like)]
+
+
+class _elements(FunctionElement[Any]):
+    name = "elements"
+    inherit_cache = True
+
+
+@compiles(_elements)
+def _compile_elements(element: _elements, compiler: SQLCompiler, **options: Any) -> str:
+    array = compiler.process(element.clauses, **options)
+    is_sqlite = compiler.dialect.name == "sqlite"
+    return f"json_each({array})" if is_sqlite else f"json_array_elements({array}::json)"
 
 
 class _List(TypeDecorator[Iterable[Any]]):

@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 
 from pydantic import TypeAdapter
-from sqlalchemy import and_, bindparam, exists, func, select
+from pydantic_core import to_json
+from sqlalchemy import BigInteger, and_, bindparam, exists, func, select
 
 from memsvc.context.models import Context
 from memsvc.context.options import Options
 from memsvc.context.session.state import Saved
 from memsvc.recall.models import Snippet
+from memsvc.store.expressions import number_columns
 from memsvc.store.scope import Scope, owned, select_live, select_stored, unexpired, update_own
 from memsvc.store.tables.contexts import contexts, shown_snippets, windows
 from memsvc.store.tables.conversations import messages, sessions
@@ -39,6 +41,14 @@ _SHOWN = (
     .where(_s.session_id == _SESSION, _s.context_id == bindparam("context"))
     .where(_s.position >= 0, _s.statement_id.is_(None) | _p.id.is_not(None))
     .order_by(_s.position)
+)
+_QUOTED = _s["position", "message_id", "start", "stop", "score", "statement_id"]
+_ADD_SHOWN = shown_snippets.insert().from_select(
+    ["user_id", "session_id", "context_id", "seq", *_QUOTED],
+    select(
+        *(bindparam(name, type_=BigInteger) for name in ("scope_user", "session", "context", "at")),
+        *number_columns("quoted", _QUOTED),
+    ),
 )
 _TEXT_FREE_OPTIONS = {
     *("format", "budget_tokens", "strategy", "k", "snippet_tokens", "clearing", "cache_ttl"),
@@ -109,18 +119,10 @@ def add_snippets(
     snippets: Sequence[Snippet],
 ) -> None:
     """A new core is recorded too, at negative positions, so that thinking leaves with it."""
-    rows = [
-        {
-            "session_id": session_id,
-            "context_id": context_id,
-            "position": position,
-            "seq": seq,
-            "message_id": each.message_id,
-            "start": each.start,
-            "stop": each.stop,
-            "score": each.score,
-            "statement_id": each.statement_id or None,
-        }
+    quoted = [
+        (position, each.message_id, each.start, each.stop, each.score, each.statement_id or None)
         for position, each in enumerate([*core, *snippets], -len(core))
     ]
-    scope.insert(shown_snippets, rows)
+    if quoted:
+        where = {"session": session_id, "context": context_id, "at": seq}
+        scope.run(_ADD_SHOWN, quoted=to_json(quoted).decode(), **where)
