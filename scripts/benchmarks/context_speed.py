@@ -7,11 +7,12 @@ import argparse
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
+from typing import get_args
 
 from sqlalchemy import event
 
@@ -20,6 +21,7 @@ from memsvc.conversations.batches import Batch
 from memsvc.llm.messages import Json
 from memsvc.logs import configure_logging
 from memsvc.memory import Memory
+from memsvc.policy.context import Strategy
 from memsvc.recall.models import SearchRequest
 from memsvc.settings import Settings
 from memsvc.store.scope import UserRef
@@ -80,19 +82,25 @@ def beside_search(memory: Memory, meter: Meter, history: History) -> None:
 
 def large_inputs(memory: Memory, meter: Meter, history: History, scale: float) -> None:
     texts = [message["content"] for message in history["messages"]]
-    rows = []
+    rows, question = [], [said("user", "And now?")]
 
-    def preview(label: str, messages: list[Json], then: list[Json]) -> None:
+    def preview(
+        label: str, messages: list[Json], then: list[Json], strategies: Sequence[str] = ("summary",)
+    ) -> None:
         note(label)
         user = UserRef("default", label)
         for start in range(0, len(messages), 5_000):
             memory.conversations.add(user, "s", Batch(messages=messages[start : start + 5_000]))
-        request = ContextRequest(messages=then, dry_run=True, strategy="summary")
-        rows.append((label, *meter.measure(partial(memory.contexts.assemble, user, "s", request))))
+        for strategy in strategies:
+            request = ContextRequest(messages=then, dry_run=True, strategy=strategy)
+            figures = meter.measure(partial(memory.contexts.assemble, user, "s", request))
+            rows.append((label, strategy, *figures))
 
     count = int(50_000 * scale)
     chat = list(map(said, cycle(["user", "assistant"]), islice(cycle(texts), count)))
-    preview(f"A session of {count:,} messages", chat, [said("user", "And now?")])
+    preview(
+        f"A session of {count:,} messages", chat, [said("user", "And now?")], get_args(Strategy)
+    )
     for width in (int(500 * scale), int(5_000 * scale)):
         calls = [
             {"type": "tool_use", "id": f"c{n}", "name": "f", "input": {}} for n in range(width)
@@ -106,8 +114,8 @@ def large_inputs(memory: Memory, meter: Meter, history: History, scale: float) -
     for size in (int(460_000 * scale), int(4_600_000 * scale)):
         paste = " ".join(islice(cycle(texts), size // 20))[:size]
         earlier = [said("user", paste), said("assistant", "Read.")]
-        preview(f"A paste of {size:,} characters", earlier, [said("user", "And now?")])
-    print_table(("Previewing", *_HEADINGS), rows)
+        preview(f"A paste of {size:,} characters", earlier, question)
+    print_table(("Previewing", "Strategy", *_HEADINGS), rows)
 
 
 def main() -> None:
