@@ -20,7 +20,7 @@ from memsvc.facts.extract.rules import find_facts
 from memsvc.facts.models import FactQuery
 from memsvc.facts.service import Facts
 from memsvc.llm.formats import FORMATS, read_message
-from memsvc.policy.context import Strategy
+from memsvc.policy import Strategy
 from memsvc.store.database import DEFAULT_APP
 from memsvc.store.scope import UserRef
 from memsvc.summaries.extractive import read_sentences

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from memsvc.analysis.corpus import Survey
 from memsvc.analysis.replay import STATEMENT, Item, Outcome, Replayer
-from memsvc.policy.context import Strategy
+from memsvc.policy import Strategy
 from memsvc.schema import Model
 
 STRATEGIES: tuple[Strategy, ...] = get_args(Strategy)

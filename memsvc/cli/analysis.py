@@ -28,7 +28,7 @@ from memsvc.cli.reading_options import (
 from memsvc.cli.stores import open_memory, throwaway_memory
 from memsvc.errors import InvalidInput
 from memsvc.importing.reading import ReadOptions, read_conversations
-from memsvc.policy.context import ContextPolicy
+from memsvc.policy import ContextPolicy
 from memsvc.store.database import DEFAULT_APP
 
 commands = typer.Typer()

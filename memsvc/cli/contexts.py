@@ -21,7 +21,7 @@ from memsvc.context.recall_text import RecallRequest
 from memsvc.limits import BUDGET_TOKENS, RESULTS
 from memsvc.llm.editing import cut_text
 from memsvc.llm.formats import FORMATS, Format, Message, read_message
-from memsvc.policy.context import Strategy
+from memsvc.policy import Strategy
 from memsvc.store.database import DEFAULT_APP
 from memsvc.store.scope import UserRef
 

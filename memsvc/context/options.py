@@ -11,16 +11,16 @@ from memsvc.conversations.batches import Batch
 from memsvc.errors import InvalidInput
 from memsvc.llm.formats import FORMATS, Format
 from memsvc.llm.messages import Json
-from memsvc.policy.context import (
+from memsvc.policy import (
     BudgetTokens,
     CacheTtl,
     Clearing,
     Count,
     Matches,
     Strategy,
+    SummaryPolicy,
     TokenCount,
 )
-from memsvc.policy.summaries import SummaryPolicy
 from memsvc.schema import Model, Moment
 from memsvc.store.scope import Scope
 

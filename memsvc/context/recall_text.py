@@ -14,7 +14,7 @@ from memsvc.context.prompt.memory_blocks import write_snippets
 from memsvc.context.searching import search
 from memsvc.facts.pinned import app_facts
 from memsvc.llm.tokens import estimate_text
-from memsvc.policy.context import BudgetTokens
+from memsvc.policy import BudgetTokens
 from memsvc.profile.service import Profiles
 from memsvc.profile.sharing import Sent
 from memsvc.recall.index.filters import Filters

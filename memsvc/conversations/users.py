@@ -4,7 +4,7 @@ from pydantic import Field
 from sqlalchemy import bindparam
 
 from memsvc.erasure.write_guards import WriteGuards
-from memsvc.policy.context import TimeZone
+from memsvc.policy import TimeZone
 from memsvc.schema import Model
 from memsvc.store.database import Database
 from memsvc.store.scope import NOBODY, Scope, UserRef

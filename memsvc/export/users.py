@@ -8,7 +8,7 @@ from sqlalchemy import bindparam, select
 from memsvc.conversations.users import set_timezone
 from memsvc.erasure.tombstones import find_tombstones
 from memsvc.export.base import Line, RunningImport
-from memsvc.policy.context import TimeZone
+from memsvc.policy import TimeZone
 from memsvc.store.scope import AnyRow
 from memsvc.store.tables.tenants import users
 

@@ -12,8 +12,7 @@ from sqlalchemy import Connection, LargeBinary, bindparam, select, type_coerce
 
 from memsvc import clock
 from memsvc.errors import InvalidInput
-from memsvc.policy import Policy
-from memsvc.policy.retention import RetentionPolicy
+from memsvc.policy import Policy, RetentionPolicy
 from memsvc.settings import Settings
 from memsvc.store.engines import Backend, connect
 from memsvc.store.leases import Leases

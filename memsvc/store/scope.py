@@ -26,8 +26,7 @@ from sqlalchemy import (
     true,
 )
 
-from memsvc.policy import Policy
-from memsvc.policy.retention import RetentionPolicy
+from memsvc.policy import Policy, RetentionPolicy
 from memsvc.store.tables.base import Timestamp
 from memsvc.store.tables.conversations import inactive_messages
 

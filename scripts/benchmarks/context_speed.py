@@ -21,7 +21,7 @@ from memsvc.conversations.batches import Batch
 from memsvc.llm.messages import Json
 from memsvc.logs import configure_logging
 from memsvc.memory import Memory
-from memsvc.policy.context import Strategy
+from memsvc.policy import Strategy
 from memsvc.recall.models import SearchRequest
 from memsvc.settings import Settings
 from memsvc.store.scope import UserRef

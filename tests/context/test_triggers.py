@@ -4,7 +4,7 @@ import pytest
 
 from memsvc.context.session.history import Entry
 from memsvc.context.window.triggers import chat_trigger
-from memsvc.policy.summaries import SummaryPolicy
+from memsvc.policy import SummaryPolicy
 
 NOW = datetime(2026, 1, 1, tzinfo=UTC)
 BIRDS = "herons wade through shallow rivers hunting frogs and small fish"

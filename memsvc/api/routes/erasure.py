@@ -11,7 +11,7 @@ from memsvc.erasure.receipts import Receipt, ReceiptPage, ReceiptQuery
 from memsvc.erasure.retention.periods import AppRetention, UserRetention
 from memsvc.erasure.retention.runs import RetentionReport
 from memsvc.errors import Forbidden, InvalidInput
-from memsvc.policy.retention import RetentionPolicy
+from memsvc.policy import RetentionPolicy
 from memsvc.schema import Id, Model, Moment
 
 router = new_router("forgetting")

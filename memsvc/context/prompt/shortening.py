@@ -4,7 +4,7 @@ from memsvc.context.prompt.draft import Change, Round, Slot
 from memsvc.context.session.state import BlockPosition, Cut
 from memsvc.llm.editing import cut_block, with_arguments, with_content
 from memsvc.llm.messages import Block, Call, Result, Text
-from memsvc.policy.context import Clearing
+from memsvc.policy import Clearing
 
 PLACEHOLDER = "[Old result cleared to save space.]"
 

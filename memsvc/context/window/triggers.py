@@ -13,7 +13,7 @@ from memsvc.context.session.history import Entry
 from memsvc.context.session.state import Window
 from memsvc.context.window.budget import Budget, Keep, Plan
 from memsvc.facts.extract.patterns import Wording
-from memsvc.policy.summaries import SummaryPolicy
+from memsvc.policy import SummaryPolicy
 from memsvc.summaries.rows import Trigger
 from memsvc.text.normalising import plain
 from memsvc.text.terms import keywords

@@ -11,7 +11,7 @@ from memsvc.erasure.receipts import Counts
 from memsvc.erasure.retention.expiry import count_expired
 from memsvc.erasure.retention.schedule import Schedule
 from memsvc.erasure.write_guards import WriteGuards
-from memsvc.policy.retention import RetentionPolicy
+from memsvc.policy import RetentionPolicy
 from memsvc.schema import Model
 from memsvc.store.database import Database
 from memsvc.store.scope import NOBODY, Scope, UserRef

@@ -1,10 +1,13 @@
+"""What an admin sets for a whole app."""
+
+from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from memsvc import limits
-from memsvc.schema import Model
+from memsvc.schema import Days, Model
 
 Strategy = Literal["full", "window", "pinned", "summary", "retrieval"]
 CacheTtl = Literal["5m", "1h", "off"]
@@ -78,3 +81,61 @@ class ContextPolicy(Model):
     clearing: Clearing | None = None
     cache_ttl: CacheTtl = "5m"
     timezone: TimeZone | None = Field(default=None, description="For users who have set none.")
+
+
+class SummaryPolicy(Model):
+    """When old turns give way to a summary, and what Claude is told about writing it."""
+
+    keep_messages: int = Field(
+        default=6, ge=1, le=limits.PAGE_ITEMS, description="The newest messages, which stay raw."
+    )
+    trigger_share: float = Field(
+        default=0.5, gt=0, le=1, description="The share of the budget at which to summarise."
+    )
+    pause_minutes: int = Field(
+        default=60, ge=1, le=525_600, description="The silence after which a session is resumed."
+    )
+    prompt: str | None = Field(
+        default=None,
+        min_length=1,
+        max_length=limits.FACT_CHARACTERS,
+        description="Replaces the built-in advice on what a summary should keep.",
+    )
+
+
+class RetentionPolicy(Model):
+    """How long data is kept. Nothing expires until a period is set."""
+
+    message_days: Days | None = Field(default=None, description="Age at which a message expires.")
+    inactive_days: Days | None = Field(
+        default=None, description="Time since the last write at which a whole user expires."
+    )
+    legal_hold: bool = Field(default=False, description="Stops all expiry.")
+
+    def over(self, base: "RetentionPolicy") -> "RetentionPolicy":
+        """These periods, and those of `base` where none is set. A hold in either holds."""
+        return RetentionPolicy(
+            message_days=self.message_days or base.message_days,
+            inactive_days=self.inactive_days or base.inactive_days,
+            legal_hold=self.legal_hold or base.legal_hold,
+        )
+
+
+class GatewayPolicy(Model):
+    budget_tokens: dict[str, BudgetTokens] = Field(
+        default={},
+        max_length=100,
+        description="By the model's name, or by a pattern such as `gpt-*`. The longest that "
+        "matches holds. For other models the budget grows with what the client sends.",
+    )
+
+    def budget_for(self, model: str) -> int | None:
+        matching = [pattern for pattern in self.budget_tokens if fnmatchcase(model, pattern)]
+        return self.budget_tokens[max(matching, key=len)] if matching else None
+
+
+class Policy(Model):
+    retention: RetentionPolicy = RetentionPolicy()
+    context: ContextPolicy = ContextPolicy()
+    summaries: SummaryPolicy = SummaryPolicy()
+    gateway: GatewayPolicy = GatewayPolicy()
