@@ -19,14 +19,8 @@ from numpy.typing import NDArray
 from memsvc.conversations.batches import Batch
 from memsvc.logs import configure_logging
 from memsvc.memory import Memory
-from memsvc.recall.ranking.signals import (
-    FITTED_WEIGHTS,
-    WEIGHTS,
-    Pool,
-    best_of_each_message,
-    find_signals,
-    weigh,
-)
+from memsvc.recall.ranking.pool import Pool
+from memsvc.recall.ranking.signals import FITTED_WEIGHTS, WEIGHTS, score
 from memsvc.recall.sources import load_sources
 from memsvc.settings import Settings
 from memsvc.store.scope import UserRef
@@ -51,7 +45,7 @@ class Example:
 
     def recall(self, weights: Array) -> float:
         named = WEIGHTS | dict(zip(FITTED_WEIGHTS, weights.tolist(), strict=True))
-        best = best_of_each_message(self.pool, weigh(find_signals(self.pool, named), named), K)
+        best = self.pool.best_of_each_message(score(self.pool, named)[0], K)
         return share_found(self.question, [self.public_ids[place] for place in best])
 
     def slopes(self, weights: Array) -> tuple[Array, Array]:

@@ -12,7 +12,7 @@ from sqlalchemy import bindparam
 
 from memsvc.embeddings.stored import STORED_TYPE
 from memsvc.profile.classifiers import KINDS, TOPICS
-from memsvc.recall.index.arrays import Floats, Growing, Mask
+from memsvc.recall.index.arrays import Floats, GrowingColumns, Mask
 from memsvc.recall.index.loading import Packed
 from memsvc.recall.index.postings import Postings
 from memsvc.store.scope import Scope, select_stored
@@ -113,25 +113,22 @@ class ProfileIndex:
         self._changes: dict[int, list[Link]] = {}
         self._changed: dict[int, list[int]] = {}
         self._vector_sum = np.zeros(self._dimensions, np.float32)
-        self._columns = {name: Growing(dtype) for name, dtype in _COLUMN_TYPES.items()}
-        self._columns["topics"] = Growing(np.float32, TOPICS)
-        self._columns["vector"] = Growing(np.float32, self._dimensions)
+        meaning = {"topics": (np.float32, (TOPICS,)), "vector": (np.float32, (self._dimensions,))}
+        self._columns = GrowingColumns({**_COLUMN_TYPES, **meaning})
 
     def __len__(self) -> int:
         return len(self["id"])
 
     def __getitem__(self, column: str) -> NDArray[Any]:
-        return self._columns[column].values
+        return self._columns[column]
 
     @property
     def nbytes(self) -> int:
-        arrays = sum(column.nbytes for column in self._columns.values())
-        postings = self.terms.nbytes + self.tags.nbytes
-        return _OBJECT_BYTES + _LINKS_BYTES * len(self._changes) + arrays + postings
+        arrays = self._columns.nbytes + self.terms.nbytes + self.tags.nbytes
+        return _OBJECT_BYTES + _LINKS_BYTES * len(self._changes) + arrays
 
     def columns(self) -> Columns:
-        arrays = {name: column.values for name, column in self._columns.items()}
-        return Columns(arrays, self._vector_sum, self._changes, self._changed)
+        return Columns({**self._columns}, self._vector_sum, self._changes, self._changed)
 
     def catch_up(self, scope: Scope) -> None:
         """Read what has changed. A scope that is older than the index changes nothing."""
@@ -156,8 +153,7 @@ class ProfileIndex:
         values["topics"], values["vector"] = meanings[:, :TOPICS], meanings[:, TOPICS:]
         values["seconds"] = [row.said_at.timestamp() for row in rows]
         values["kind"] = [CODES[row.kind] for row in rows]
-        for name, column in self._columns.items():
-            column.grow(len(rows))[:] = values[name]
+        self._columns.append(len(rows), values)
         self._vector_sum = self._vector_sum + self["vector"][places[0] :].sum(axis=0)
         self.terms.append(places, Packed(*_unpack(values["terms"], HASH_TYPE)))
         self.tags.append(places, Packed(*_unpack(values["tags"], HASH_TYPE)))

@@ -3,11 +3,11 @@
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from enum import IntFlag
+from enum import IntEnum
 from typing import Any, NamedTuple
 
 from memsvc.recall.chunking import split
-from memsvc.recall.query.patterns import FIRST_PERSON, SECOND_PERSON, TELLS_WHEN
+from memsvc.recall.query.patterns import ALWAYS_OR_NEVER, FIRST_PERSON, SECOND_PERSON, TELLS_WHEN
 from memsvc.store.messages import StoredMessage
 from memsvc.store.scope import Scope
 from memsvc.store.tables.chunks import chunks
@@ -18,8 +18,8 @@ from memsvc.text.terms import find_terms, hash_terms
 _SPECIFIC = re.compile(r'\d|["“「『]|[a-z] [A-Z][a-z]|[ァ-ヶ]{3}')
 
 
-class Trait(IntFlag):
-    """What a chunk is like, whatever the query. They are stored, so the values must not change."""
+class Trait(IntEnum):
+    """What a chunk is like, whatever the query. The bits are stored, so they must not change."""
 
     ASKS = 1
     OF_SPEAKER = 2
@@ -27,6 +27,7 @@ class Trait(IntFlag):
     TELLS_WHEN = 8
     SPECIFIC = 16
     OF_LONG_REPLY = 32
+    ALWAYS_OR_NEVER = 64
 
 
 class NewChunk(NamedTuple):
@@ -47,12 +48,12 @@ def cut_message(text: str, role: str, body: Mapping[str, Any]) -> list[NewChunk]
     spoken = role != "tool" and body.get("type") in (None, "message")
     speaker = body.get("name") if spoken else None
     spans = split(text)
-    of_long_reply = Trait.OF_LONG_REPLY * (len(spans) > 1 and role != "user")
+    is_long_reply = len(spans) > 1 and role != "user"
     tags = hash_terms(find_tags(body.get("metadata"))).tobytes()
     cuts = []
     for start, stop in spans:
         folded = fold(text[start:stop])
-        traits = int(find_traits(text[start:stop], folded) | of_long_reply)
+        traits = _find_traits(text[start:stop], folded, role, is_long_reply)
         terms = hash_terms(find_terms(folded)).tobytes()
         cuts.append(NewChunk(speaker, start, stop, traits, terms, tags))
     return cuts
@@ -69,7 +70,7 @@ def add_chunks(scope: Scope, messages: Iterable[tuple[StoredMessage, Sequence[Ne
     scope.insert(chunks, rows)
 
 
-def find_traits(text: str, folded: str) -> Trait:
+def _find_traits(text: str, folded: str, role: str, is_long_reply: bool) -> int:
     leaning = len(FIRST_PERSON.findall(folded)) - len(SECOND_PERSON.findall(folded))
     present = {
         Trait.ASKS: "?" in folded,
@@ -77,8 +78,10 @@ def find_traits(text: str, folded: str) -> Trait:
         Trait.OF_LISTENER: leaning < 0,
         Trait.TELLS_WHEN: TELLS_WHEN.search(folded),
         Trait.SPECIFIC: _SPECIFIC.search(text),
+        Trait.OF_LONG_REPLY: is_long_reply,
+        Trait.ALWAYS_OR_NEVER: role == "user" and ALWAYS_OR_NEVER.search(folded),
     }
-    return Trait(sum(trait for trait, found in present.items() if found))
+    return sum(trait for trait, found in present.items() if found)
 
 
 def find_tags(metadata: Mapping[str, Any] | None) -> list[str]:

@@ -18,7 +18,8 @@ from memsvc.recall.query.patterns import RELATIVE_DATE_WORDS
 from memsvc.recall.query.reading import Query, read_query
 from memsvc.recall.query.times import date_words, tells_of
 from memsvc.recall.ranking.candidates import Candidates
-from memsvc.recall.ranking.signals import Pool, Signals, find_signals, weigh
+from memsvc.recall.ranking.pool import Pool
+from memsvc.recall.ranking.signals import Signals, score
 from memsvc.recall.sources import Source, load_sources
 from memsvc.store.database import Database
 from memsvc.store.scope import Scope
@@ -92,7 +93,7 @@ class Retrieval:
         The encoder runs here, so the caller should hold no connection and no lock.
         """
         scope, index = view.scope, view.index
-        query = read_query(turns, now, list(index.speakers))
+        query = read_query(turns, now, index.speakers)
         vector, centred = self._embed(view, query)
         nearest = self._ask_chroma(view, centred, messages)
         planned = self._find_plans(view, filters, query, now)
@@ -105,10 +106,8 @@ class Retrieval:
                 index, encoder, query, visible, eligible, planned, view.session_id
             )
             pool = candidates.pool(centred, nearest, messages)
-        signals = find_signals(pool) if pool else {}
-        return Retrieved(
-            view, filters, turns, query, vector, pool, signals, weigh(signals), pending
-        )
+        scores, signals = score(pool) if pool else (np.empty(0), {})
+        return Retrieved(view, filters, turns, query, vector, pool, signals, scores, pending)
 
     def load(self, view: View, filters: Filters, message_ids: Iterable[int]) -> dict[int, Source]:
         with self._database.reading_again(view.scope) as scope:

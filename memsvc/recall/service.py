@@ -15,7 +15,8 @@ from memsvc.recall.index.filters import Filters
 from memsvc.recall.index.user_index import UserIndex
 from memsvc.recall.models import SearchReply, SearchRequest, SearchResult, Snippet
 from memsvc.recall.query.turns import is_pleasantry
-from memsvc.recall.ranking.signals import WEIGHTS, Pool, best_of_each_message, weigh
+from memsvc.recall.ranking.pool import Pool
+from memsvc.recall.ranking.signals import WEIGHTS
 from memsvc.recall.retrieval import Retrieval, Retrieved, View
 from memsvc.recall.snippets import pick_snippets
 from memsvc.recall.sources import Source
@@ -68,13 +69,13 @@ class Recall:
             return SearchReply(results=[], pending=pending)
 
         signals, scores = found.signals, found.scores
-        best = best_of_each_message(pool, scores, max(request.k, RERANK_DEPTH * request.rerank))
+        best = pool.best_of_each_message(scores, max(request.k, RERANK_DEPTH * request.rerank))
         message_ids = pool.message_id[best].tolist()
         loaded = self._retrieval.load(view, filters, message_ids)
         sources = {at: loaded[id] for at, id in zip(best, message_ids, strict=True) if id in loaded}
         if request.rerank and sources:
             signals["reranker"] = self._rerank(pool, sources)
-            scores = weigh(signals)
+            scores = scores + WEIGHTS["reranker"] * signals["reranker"]
 
         results = []
         for place in sorted(sources, key=lambda place: -scores[place])[: request.k]:

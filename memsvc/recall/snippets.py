@@ -14,7 +14,7 @@ from memsvc.llm.tokens import estimate_text
 from memsvc.recall.models import Snippet
 from memsvc.recall.query.patterns import ASKS_FOR, FIRST_PERSON, SECOND_PERSON
 from memsvc.recall.query.turns import is_pleasantry
-from memsvc.recall.ranking.signals import Pool, Scores, best_first
+from memsvc.recall.ranking.pool import Pool, Scores
 from memsvc.recall.sources import Source
 from memsvc.text.normalising import fold
 from memsvc.text.sentences import split_sentences
@@ -67,7 +67,8 @@ def pick_snippets(
     most = None
     if not needed:
         # Its very subject may still have come up before: "Who is Anthony?".
-        places, k, most = [place for place in places if pool.has_every_term[place]], 1, 2
+        has_every_term = pool.has_every_term()
+        places, k, most = [place for place in places if has_every_term[place]], 1, 2
     if not places:
         return []
     picker = _Picker(pool, _load_chunks(pool, scores, places, load), shown, budget_tokens)
@@ -78,7 +79,7 @@ def _shortlist(
     pool: Pool, scores: Scores, k: int | None, budget_tokens: int
 ) -> tuple[list[int], bool]:
     """The chunks to try, in order, and whether the room will run out before they do."""
-    order = best_first(pool, scores)
+    order = pool.best_first(scores)
     plausible = np.count_nonzero(scores[order] >= min(scores[order[0]], _GOOD_SCORE) - _MARGIN)
     order = order[: max(plausible, _MATCHES_WITH_NEIGHBOURS)]
     tokens = _TOKENS_PER_CHARACTER * (pool.stop - pool.start) + _TOKENS_PER_TERM * pool.length

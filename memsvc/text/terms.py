@@ -44,6 +44,8 @@ _HAN_AND_KANA = r"\p{Han}\p{Hiragana}\p{Katakana}ー"
 _SOUTHEAST_ASIAN = r"\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _LETTER = rf"[[\p{{L}}\p{{M}}\p{{N}}]--[{_HAN_AND_KANA}{_SOUTHEAST_ASIAN}\p{{Hangul}}]]"
 _WORD = regex.compile(rf"(?=\p{{Alnum}}){_LETTER}++(?:'[a-z]++)?", regex.VERSION1)
+# The same for ASCII text, and several times as fast.
+_ASCII_WORD = re.compile(r"[A-Za-z0-9]+(?:'[a-z]+)?")
 _UNSPACED = regex.compile(rf"([{_HAN_AND_KANA}]+)|(\p{{Hangul}}+)|([{_SOUTHEAST_ASIAN}]+)")
 _TOKEN = regex.compile(r"[\w']+")
 _HAN = regex.compile(r"\p{Han}")
@@ -78,7 +80,8 @@ def find_terms(folded: str) -> list[str]:
 
 def find_words(folded: str) -> list[str]:
     """The words of scripts that space them, without stop words."""
-    bare = (word.partition("'")[0] for word in _WORD.findall(folded) if word not in STOP_WORDS)
+    words = (_ASCII_WORD if folded.isascii() else _WORD).findall(folded)
+    bare = [word.partition("'")[0] for word in words if word not in STOP_WORDS]
     return [word for word in bare if word not in STOP_WORDS]
 
 
@@ -113,8 +116,12 @@ def find_identifiers(folded: str) -> list[str]:
     ]
 
 
+def hash_term(term: str) -> int:
+    return zlib.crc32(term.encode())
+
+
 def hash_terms(terms: Iterable[str]) -> Hashes:
-    return np.array([zlib.crc32(term.encode()) for term in terms], HASH_TYPE)
+    return np.array([*map(hash_term, terms)], HASH_TYPE)
 
 
 def _pairs(units: str | list[str]) -> list[str]:

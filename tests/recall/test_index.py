@@ -29,7 +29,7 @@ def scores(memory, user, query):
 def test_an_index_kept_up_step_by_step_ranks_like_a_fresh_one(
     memory, other_process, user, say, settle, small_talk, monkeypatch
 ):
-    monkeypatch.setattr(loading, "_VERSIONS_PER_BATCH", 5)
+    monkeypatch.setattr(loading, "VERSIONS_PER_BATCH", 5)
     query = "What tea does Mio drink?"
     for step in range(6):
         name = ("Ken", "Mio", "Rin")[step % 3]
@@ -119,7 +119,7 @@ def test_an_idle_index_lets_go_of_erased_rows_and_of_an_erased_user(memory, user
         index = indexes.current(scope)
     say("a", after="first")
     memory.recall.forget(scope.user_id, scope.epoch + 1)
-    assert (len(index), index.speakers) == (1, {})
+    assert (len(index), index.speakers) == (1, set())
     memory.recall.forget(scope.user_id)
     assert indexes.nbytes == 0
 

@@ -41,6 +41,37 @@ def test_a_named_speaker_is_no_keyword():
     assert read_query("田中さんの趣味", NOW, ["田中"]).speakers == {"田中"}
 
 
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [
+        ("What are Fahim's hobbies?", {"fahim khan"}),
+        ("Where does Mr Khan work?", {"fahim khan", "sara khan"}),
+        ("Where does Sara Khan work?", {"sara khan"}),
+        ("Any travel plans?", set()),
+        ("田中さんの趣味は？", {"田中太郎"}),
+        ("花子はどこに住んでる？", {"佐藤 花子"}),
+        ("田の様子は？", set()),
+    ],
+)
+def test_part_of_a_name_finds_the_speaker(text, named):
+    speakers = ["fahim khan", "sara khan", "travel bot", "田中太郎", "佐藤 花子"]
+    assert read_query(text, NOW, speakers).speakers == named
+
+
+@pytest.mark.parametrize(
+    ("text", "terms"),
+    [
+        ("Can you list the order in which I brought up bikes, across our chats?", ["bike"]),
+        ("Give me a full summary of my kitchen", ["kitchen"]),
+        ("旅行をまとめてください", ["旅", "行", "旅行"]),
+        ("Where is the order for my list?", ["order", "list"]),
+        ("Summarize", ["summar"]),
+    ],
+)
+def test_asking_for_an_overview_is_no_part_of_the_subject(text, terms):
+    assert list(read_query(text, NOW, []).terms) == terms
+
+
 def test_a_question_about_a_speaker_is_embedded_in_their_voice():
     assert read_query("Where is Ken's car?", NOW, ["ken"]).to_embed[0][0] == "Ken: Where is my car?"
     assert read_query("田中さんの趣味", NOW, ["田中"]).to_embed[0][0] == "田中: 私の趣味"

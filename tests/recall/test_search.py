@@ -117,6 +117,16 @@ def test_long_replies_do_not_bury_what_the_user_said(say, find, settle):
     assert "Osaka" in find("first marathon location")[0]
 
 
+@pytest.mark.parametrize("rule", ["Always give me prices in euros.", "値段は必ずユーロで書いて。"])
+def test_amid_long_replies_a_standing_instruction_is_favoured(client, say, settle, rule):
+    advice = "A good chair supports the lower back, and its height can be adjusted. " * 14
+    say("a", rule, advice, "Which chair suits a tall person?", "I would always try it. " + advice)
+    settle()
+    asked = {"query": "What should I pay for a desk chair?", "explain": True}
+    results = client.post(SEARCH, json=asked).json()["results"]
+    assert [each["text"] for each in results if "always_or_never" in each["signals"]] == [rule]
+
+
 @pytest.mark.parametrize(
     ("filters", "expected"),
     [

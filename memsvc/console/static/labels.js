@@ -185,7 +185,6 @@ export const BEYOND_REACH = {
 export const SIGNALS = {
   meaning: t("Close in meaning"),
   meaning_of_question: t("Answers a similar question"),
-  meaning_of_reply: t("Its reply is close in meaning"),
   meaning_nearby: t("Neighbours close in meaning"),
   meaning_of_session: t("Session close in meaning"),
   like_the_best: t("Resembles the best matches"),
@@ -203,7 +202,7 @@ export const SIGNALS = {
   about_the_speaker: t("About the speaker"),
   specific: t("Names something specific"),
   length: t("Length"),
+  always_or_never: t("A standing instruction or a firm denial"),
   long_reply: t("Part of a long reply"),
-  early_in_session: t("Place in the session"),
   reranker: t("Reranker"),
 };

@@ -1,5 +1,10 @@
-"""Arrays that grow at their end."""
+"""Small tools for numpy arrays.
 
+A search calls these right after the encoder has emptied the processor's caches. Each different
+numpy function then costs microseconds, so they use few, and prefer methods to their wrappers.
+"""
+
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,32 +17,39 @@ Floats = NDArray[np.float32]
 _SPARE_SHARE = 0.25
 
 
-class Growing:
-    """`values`, with spare room behind them, so that appending takes constant time on average."""
+class GrowingColumns(dict[str, NDArray[Any]]):
+    """Arrays of one length, by name. They have spare room, so that appending seldom copies."""
 
-    def __init__(self, dtype: DTypeLike, *row_shape: int) -> None:
-        self._room: NDArray[Any] = np.zeros((0, *row_shape), dtype)
-        self.values = self._room
+    def __init__(self, types: Mapping[str, DTypeLike]) -> None:
+        self._room = {name: np.zeros(0, dtype) for name, dtype in types.items()}
+        self._capacity = self.size = self.nbytes = 0
+        super().__init__(self._room)
 
-    @property
-    def nbytes(self) -> int:
-        return self._room.nbytes
+    def reserve(self, size: int) -> None:
+        """Makes room for that many rows in all."""
+        if size > self._capacity:
+            self._capacity = max(size, int(self._capacity * (1 + _SPARE_SHARE)))
+            for name, values in self.items():
+                self._room[name] = np.zeros((self._capacity, *values.shape[1:]), values.dtype)
+                self._room[name][: self.size] = values
+                self[name] = self._room[name][: self.size]
+            self.nbytes = sum(room.nbytes for room in self._room.values())
 
-    def grow(self, count: int) -> NDArray[Any]:
-        """Adds `count` zeroed rows, and returns them to be filled in."""
-        size = len(self.values)
-        if size + count > len(self._room):
-            shape = (size + count + int(size * _SPARE_SHARE), *self._room.shape[1:])
-            self._room = np.zeros(shape, self._room.dtype)
-            self._room[:size] = self.values
-        self.values = self._room[: size + count]
-        return self.values[size:]
+    def append(self, count: int, values: Mapping[str, Any]) -> None:
+        """Adds `count` rows. A column that `values` lacks gets zeros."""
+        self.reserve(self.size + count)
+        start, self.size = self.size, self.size + count
+        for name, room in self._room.items():
+            if name in values:
+                room[start : self.size] = values[name]
+            self[name] = room[: self.size]
 
 
 def ranges(starts: NDArray[Any], lengths: NDArray[Any]) -> Rows:
     """The ranges of those starts and lengths, end to end."""
-    offsets = np.cumsum(lengths) - lengths
-    joined: Rows = np.repeat(starts - offsets, lengths) + np.arange(lengths.sum())
+    ends = lengths.cumsum()
+    joined: Rows = (starts + lengths - ends).repeat(lengths)
+    joined += np.arange(len(joined))
     return joined
 
 
@@ -45,12 +57,28 @@ def largest(scores: NDArray[Any], count: int) -> Rows:
     """Where the `count` largest scores are, in no order."""
     if len(scores) <= count:
         return np.arange(len(scores))
-    return np.argpartition(scores, -count)[-count:]
+    return scores.argpartition(-count)[-count:]
+
+
+def run_starts(values: NDArray[Any]) -> Mask:
+    """Which values differ from the one before them."""
+    starts = np.empty(len(values), bool)
+    starts[:1] = True
+    np.not_equal(values[1:], values[:-1], out=starts[1:])
+    return starts
 
 
 def distinct(values: NDArray[Any]) -> NDArray[Any]:
     """Like `np.unique`, whose hashing is several times slower on a few thousand integers."""
-    ordered = np.sort(values, axis=None)
-    first = np.ones(len(ordered), bool)
-    first[1:] = ordered[1:] != ordered[:-1]
-    return ordered[first]
+    ordered = values.flatten()
+    ordered.sort()
+    return ordered.compress(run_starts(ordered))
+
+
+def rows_among(column: NDArray[Any], values: Collection[int]) -> Rows:
+    """Where `column` has one of the values. It is quickest for recent ids, the usual case."""
+    wanted = np.array(sorted(values))
+    [rows] = (column >= wanted[0]).nonzero()
+    found = column[rows]
+    among: Rows = rows[wanted.take(wanted.searchsorted(found), mode="clip") == found]
+    return among

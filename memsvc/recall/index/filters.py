@@ -5,15 +5,16 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Protocol
 
-import numpy as np
 from numpy.typing import NDArray
 
 from memsvc.recall.chunks import find_tags
-from memsvc.recall.index.arrays import Mask
+from memsvc.recall.index.arrays import Mask, rows_among
+from memsvc.recall.index.loading import role_code
 from memsvc.recall.index.postings import Postings
-from memsvc.recall.index.user_index import ROLES
 from memsvc.store.visibility import Visibility
 from memsvc.text.terms import hash_terms
+
+_ROLES = {"user", "assistant", "tool", "system"}
 
 
 class Filterable(Protocol):
@@ -44,7 +45,7 @@ class Filters:
             ("message_id", [*visibility.hidden_messages, *self.exclude]),
         ):
             if hidden:
-                visible &= np.isin(index[column], hidden, invert=True)
+                visible[rows_among(index[column], hidden)] = False
         return visible
 
     def eligible(self, index: Filterable, visible: Mask) -> Mask:
@@ -52,14 +53,14 @@ class Filters:
         eligible = visible.copy()
         if self.session_id is not None:
             eligible &= index["session_id"] == self.session_id
-        for role in ROLES.keys() - self.roles if self.roles else ():
-            eligible &= index["role"] != ROLES[role]
+        for role in _ROLES.difference(self.roles) if self.roles else ():
+            eligible &= index["role"] != role_code(role)
         if self.since:
             eligible &= index["seconds"] >= self.since.timestamp()
         if self.until:
             eligible &= index["seconds"] <= self.until.timestamp()
-        for tag in hash_terms(find_tags(self.metadata)):
-            eligible &= index.tags.holding(tag[None], len(eligible))
+        for tag in find_tags(self.metadata):
+            eligible &= index.tags.holding(hash_terms([tag]), len(eligible))
         return eligible
 
     def confirm(self, metadata: Mapping[str, Any] | None) -> bool:

@@ -4,24 +4,23 @@ The database joins each column of a few thousand rows into one value. That is se
 faster than having the driver make an object of every cell.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import Executable, LargeBinary, bindparam, case, func, literal_column
+from sqlalchemy import LargeBinary, bindparam, case, func, literal_column, union_all
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 
-from memsvc.store.scope import Scope, select_stored
+from memsvc.store.scope import AnyRow, Scope, select_stored
 from memsvc.store.tables.chunks import chunks
 
 Integers = NDArray[np.int64]
 
-_VERSIONS_PER_BATCH = 8_192
+VERSIONS_PER_BATCH = 8_192
 
 
 class _Joined(FunctionElement[Any]):
@@ -50,11 +49,9 @@ class Packed(NamedTuple):
 class ChunkBatch(NamedTuple):
     """Chunks in any order. `vectors` has a row for each whose stamp is not 0."""
 
-    columns: dict[str, Integers]
-    seconds: NDArray[np.float64]
-    roles: list[str]
+    columns: dict[str, NDArray[Any]]
     speakers: list[bytes]
-    """Just one, which is empty, if no chunk has a speaker."""
+    """Empty if no chunk has a speaker."""
     terms: Packed
     tags: Packed
     pieces: Packed
@@ -64,65 +61,83 @@ class ChunkBatch(NamedTuple):
 _c = chunks.c
 _ZERO: Any = literal_column("0")
 _CURRENT = _c.encoder == bindparam("encoder_id")
-_NUMBERS = {
-    name: _c[name] for name in ("id", "message_id", "session_id", "start", "stop", "traits")
-}
-_NUMBERS["stamp"] = case((_CURRENT, _c.stamp), else_=_ZERO)  # type: ignore[assignment]
+_NUMBERS = ("id", "message_id", "session_id", "start", "stop", "traits")
 _LISTS = (_c.speaker, _c.terms, _c.tags, _c.pieces)
 # Expired chunks too: an index hides them itself, and a retention period can be lengthened.
 _ALL = select_stored(
     chunks,
     *map(_Joined, (_c.created_at, _c.role, case((_CURRENT, _c.vector)), *_LISTS)),
+    *map(_Joined, (*_c[_NUMBERS], case((_CURRENT, _c.stamp), else_=_ZERO))),
     *(_Joined(func.coalesce(func.length(column), _ZERO)) for column in _LISTS),
-    *map(_Joined, _NUMBERS.values()),
 )
 _WRITTEN = _ALL.where(_c.id.between(bindparam("first"), bindparam("last")))
 # Adding zero keeps SQLite to the index of stamps.
 _EMBEDDED = _ALL.where(
     _c.stamp.between(bindparam("first"), bindparam("last")), _c.id + _ZERO <= bindparam("known")
 )
+_WRITTEN_OR_EMBEDDED = union_all(_WRITTEN, _EMBEDDED)
 _IDS = select_stored(chunks, _Joined(_c.id))
+_COUNT = select_stored(chunks, func.count()).where(_c.id > bindparam("after"))
 
 
 def load_changes(scope: Scope, encoder_id: int, version: int) -> Iterator[ChunkBatch]:
-    """The chunks written after that version of the user, then the older ones embedded since."""
-    firsts = range(version + 1, scope.version + 1, _VERSIONS_PER_BATCH)
+    """The chunks written after that version of the user, and the older ones embedded since.
 
-    def fetch(statement: Executable, first: int) -> Any:
-        span = {"first": first, "last": first + _VERSIONS_PER_BATCH - 1, "known": version}
-        return scope.run(statement, encoder_id=encoder_id, **span).one()
+    No batch has both kinds.
+    """
+    statement = _WRITTEN_OR_EMBEDDED if version else _WRITTEN
 
+    def fetch(first: int) -> Sequence[AnyRow]:
+        span = {"first": first, "last": first + VERSIONS_PER_BATCH - 1, "known": version}
+        return scope.run(statement, encoder_id=encoder_id, **span).all()
+
+    firsts = range(version + 1, scope.version + 1, VERSIONS_PER_BATCH)
+    if len(firsts) == 1:
+        yield from _read(fetch(firsts[0]))
+        return
+    # In a long load, the database works on the next batch while the caller takes in this one.
     with ThreadPoolExecutor(1) as thread:
-        # In a long load, the database works on the next batch while the caller takes in this one.
-        each = thread.map if len(firsts) > 1 else map
-        for statement in (_WRITTEN, _EMBEDDED) if version else (_WRITTEN,):
-            for times, roles, vectors, *rest in each(partial(fetch, statement), firsts):
-                if times:
-                    yield _read(times, roles, vectors or b"", rest)
+        for rows in thread.map(fetch, firsts):
+            yield from _read(rows)
 
 
 def load_chunk_ids(scope: Scope) -> Integers:
     return _integers(scope.run(_IDS).scalar() or "")
 
 
-def _read(times: str, roles: str, vectors: bytes, rest: list[Any]) -> ChunkBatch:
-    names, *lists = (joined or b"" for joined in rest[:4])
-    name_sizes, *sizes = map(_integers, rest[4:8])
-    ends = name_sizes.cumsum().tolist() if names else [0]
-    terms, tags, pieces = (
-        Packed(np.frombuffer(joined, "<u4"), size // 4)
-        for joined, size in zip(lists, sizes, strict=True)
-    )
-    return ChunkBatch(
-        columns=dict(zip(_NUMBERS, map(_integers, rest[8:]), strict=True)),
-        seconds=np.array(times.split(","), "datetime64[us]").astype(np.int64) / 1e6,
-        roles=roles.split(","),
-        speakers=[names[start:end] for start, end in zip([0, *ends], ends, strict=False)],
-        terms=terms,
-        tags=tags,
-        pieces=pieces,
-        vectors=vectors,
-    )
+def count_chunks(scope: Scope, after_version: int) -> int:
+    return scope.run(_COUNT, after=after_version).scalar() or 0
+
+
+def _read(rows: Sequence[AnyRow]) -> Iterator[ChunkBatch]:
+    for times, roles, vectors, names, terms, tags, pieces, *numbers in rows:
+        if times is None:
+            continue
+        *values, stamps, name_sizes, term_sizes, tag_sizes, piece_sizes = _integers(
+            ",".join(numbers)
+        ).reshape(len(numbers), -1)
+        columns: dict[str, NDArray[Any]] = dict(zip(_NUMBERS, values, strict=True))
+        columns["stamp"] = stamps
+        columns["seconds"] = np.array(times.split(","), "datetime64[us]").view(np.int64) / 1e6
+        columns["role"] = np.array(roles.split(","), "S1").view(np.uint8)
+        ends = name_sizes.cumsum().tolist() if names else []
+        yield ChunkBatch(
+            columns,
+            speakers=[names[start:end] for start, end in zip([0, *ends], ends, strict=False)],
+            terms=_unpack(terms, term_sizes),
+            tags=_unpack(tags, tag_sizes),
+            pieces=_unpack(pieces, piece_sizes),
+            vectors=vectors or b"",
+        )
+
+
+def role_code(role: str) -> int:
+    """What the `role` column of a batch holds for it: its first letter."""
+    return ord(role[0])
+
+
+def _unpack(joined: bytes | None, sizes: Integers) -> Packed:
+    return Packed(np.frombuffer(joined or b"", "<u4"), sizes // 4)
 
 
 def _integers(joined: str) -> Integers:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from memsvc.recall.index.arrays import Floats, Mask, Rows
+from memsvc.recall.index.arrays import Floats, Mask, Rows, run_starts
 from memsvc.recall.index.loading import Packed
 from memsvc.text.terms import Hashes
 
@@ -16,38 +16,40 @@ from memsvc.text.terms import Hashes
 _SEGMENT_RATIO = 8
 _SMALLEST_SEGMENT = 2_048
 
-Keys = NDArray[np.uint64]
+_Pairs = NDArray[np.uint64]
+"""Each a term's hash in its upper half and a row in its lower, so that they sort in that order."""
 Holders = list[NDArray[np.uint32]]
 """Ascending runs of rows. A row is repeated as often as it has the term."""
 
 
 class _Segment(NamedTuple):
+    """`rows[bounds[n] : bounds[n + 1]]` hold `terms[n]`."""
+
     terms: Hashes
     bounds: NDArray[np.uint32]
     rows: NDArray[np.uint32]
 
     @classmethod
-    def of(cls, keys: Keys) -> "_Segment":
-        keys.sort()
-        terms = (keys >> 32).astype(np.uint32)
-        starts = np.flatnonzero(np.r_[True, terms[1:] != terms[:-1]])
-        bounds = np.r_[starts, len(keys)].astype(np.uint32)
-        return cls(terms[starts], bounds, keys.astype(np.uint32))
+    def of(cls, pairs: _Pairs) -> "_Segment":
+        pairs.sort()
+        rows, terms = pairs.view("<u4").reshape(-1, 2).T
+        [starts] = run_starts(terms).nonzero()
+        return cls(terms[starts], np.append(starts, len(pairs)).astype(np.uint32), rows.copy())
 
-    def keys(self) -> Keys:
-        return _keys(np.repeat(self.terms, np.diff(self.bounds)), self.rows)
+    def pairs(self) -> _Pairs:
+        return _pair(self.terms.repeat(self.bounds[1:] - self.bounds[:-1]), self.rows)
 
     def without(self, erased: Mask) -> "_Segment":
         gone = erased.take(self.rows)
         bounds = self.bounds - np.flatnonzero(gone).searchsorted(self.bounds).astype(np.uint32)
-        held = np.r_[np.diff(bounds) > 0, True]
+        held = np.append(np.diff(bounds) > 0, True)
         return _Segment(self.terms[held[:-1]], bounds[held], self.rows[~gone])
 
 
 class Postings:
     def __init__(self) -> None:
         self._segments: list[_Segment] = []
-        self._unsorted: list[Keys] = []
+        self._unsorted: list[_Pairs] = []
         """Sorted only when next needed, so that a load in many batches sorts once."""
 
     @property
@@ -60,21 +62,11 @@ class Postings:
     def append(self, rows: Rows, terms: Packed) -> None:
         """`rows` come after all that it has."""
         if len(terms.values):
-            self._unsorted.append(_keys(terms.values, np.repeat(rows, terms.counts)))
+            self._unsorted.append(_pair(terms.values, rows.repeat(terms.counts)))
 
     def remove(self, erased: Mask) -> None:
         remaining = (segment.without(erased) for segment in self._sorted())
         self._segments = [segment for segment in remaining if len(segment.rows)]
-
-    def _sorted(self) -> list[_Segment]:
-        if keys := self._unsorted:
-            while self._segments and len(self._segments[-1].rows) < max(
-                sum(map(len, keys)) * _SEGMENT_RATIO, _SMALLEST_SEGMENT
-            ):
-                keys.append(self._segments.pop().keys())
-            self._segments.append(_Segment.of(np.concatenate(keys)))
-            self._unsorted = []
-        return self._segments
 
     def holding(self, terms: Hashes, size: int) -> Mask:
         """Which of `size` rows have any of the terms."""
@@ -84,25 +76,37 @@ class Postings:
         return mask
 
     def find(self, terms: Hashes) -> list[Holders]:
-        found: list[Holders] = [[] for _ in terms]
-        for segment in self._sorted():
-            places = segment.terms.searchsorted(terms).clip(max=len(segment.terms) - 1)
-            for index in np.flatnonzero(segment.terms[places] == terms):
-                start, stop = segment.bounds[places[index] : places[index] + 2]
-                found[index].append(segment.rows[start:stop])
+        found: list[Holders] = [[] for _ in range(len(terms))]
+        for known, bounds, rows in self._sorted():
+            starts = bounds[known.searchsorted(terms)].tolist()
+            stops = bounds[known.searchsorted(terms, "right")].tolist()
+            for runs, start, stop in zip(found, starts, stops, strict=True):
+                if start < stop:
+                    runs.append(rows[start:stop])
         return found
+
+    def _sorted(self) -> list[_Segment]:
+        if pairs := self._unsorted:
+            while self._segments and len(self._segments[-1].rows) < max(
+                sum(map(len, pairs)) * _SEGMENT_RATIO, _SMALLEST_SEGMENT
+            ):
+                pairs.append(self._segments.pop().pairs())
+            self._segments.append(_Segment.of(np.concatenate(pairs)))
+            self._unsorted = []
+        return self._segments
 
 
 def count_in(holders: Sequence[Holders], rows: Rows) -> Floats:
     """How often each term occurs in each of `rows`."""
     wanted = rows.astype(np.uint32)
-    counts = np.zeros((len(holders), len(rows)), np.float32)
+    counts = np.zeros((len(holders), len(rows)), np.intp)
     for term_counts, runs in zip(counts, holders, strict=True):
         for run in runs:
             term_counts += run.searchsorted(wanted, "right") - run.searchsorted(wanted)
-    return counts
+    return counts.astype(np.float32)
 
 
-def _keys(terms: Hashes, rows: NDArray[np.integer]) -> Keys:
-    keys: Keys = terms.astype(np.uint64) << np.uint64(32) | rows.astype(np.uint64)
-    return keys
+def _pair(terms: Hashes, rows: NDArray[np.integer]) -> _Pairs:
+    halves = np.empty((len(terms), 2), "<u4")
+    halves[:, 0], halves[:, 1] = rows, terms
+    return halves.view("<u8").ravel()

@@ -7,28 +7,28 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from memsvc.recall.index.arrays import Growing, Rows, distinct
-from memsvc.recall.index.loading import ChunkBatch, load_changes, load_chunk_ids
+from memsvc.recall.index import loading
+from memsvc.recall.index.arrays import GrowingColumns, Rows, distinct
 from memsvc.recall.index.postings import Postings
 from memsvc.recall.index.vectors import VectorIndex
 from memsvc.store.scope import Scope
 from memsvc.text.normalising import fold
-from memsvc.text.terms import hash_terms
-
-ROLES = {"user": 0, "assistant": 1, "tool": 2, "system": 3}
+from memsvc.text.terms import hash_term
 
 _COLUMNS = {
     "id": np.int64,
     "message_id": np.int64,
     "session_id": np.int64,
     "seconds": np.float64,
-    "role": np.int8,
-    "speaker": np.uint32,
+    "role": np.uint8,
+    "speaker": np.uint32,  # the hash of the folded name
     "start": np.int32,
     "stop": np.int32,
     "traits": np.uint8,
     "length": np.int16,  # in terms
 }
+_ROW_BITS = 32
+_ROW_MASK = 2**_ROW_BITS - 1
 _OBJECT_BYTES = 8_000
 _NAME_BYTES = 150
 
@@ -45,42 +45,33 @@ class UserIndex:
     def _clear(self, dimensions: int) -> None:
         self.version = 0
         self.postings, self.tags, self.vectors = Postings(), Postings(), VectorIndex(dimensions)
-        self.speakers: dict[str, int] = {}
-        """For each folded name, its hash in the `speaker` column."""
-        self._columns = {name: Growing(dtype) for name, dtype in _COLUMNS.items()}
+        self.speakers: set[str] = set()
+        """Their folded names."""
+        self._columns = GrowingColumns(_COLUMNS)
         self._spoken = np.empty(0, np.int64)
-        """The `_keys` of the rows that are not erased, sorted."""
+        """The `_order_keys` of the rows that are not erased, sorted."""
 
     def __len__(self) -> int:
         """How many chunks it holds, without the erased ones."""
         return len(self._spoken)
 
     def __getitem__(self, column: str) -> NDArray[Any]:
-        return self._columns[column].values
+        return self._columns[column]
 
     @property
     def nbytes(self) -> int:
-        parts: list[Any] = [
-            self.postings,
-            self.tags,
-            self.vectors,
-            self._spoken,
-            *self._columns.values(),
-        ]
+        parts: list[Any] = [self.postings, self.tags, self.vectors, self._spoken, self._columns]
         return _OBJECT_BYTES + _NAME_BYTES * len(self.speakers) + sum(part.nbytes for part in parts)
 
     def catch_up(self, scope: Scope) -> None:
         """Read what has changed. A scope that is older than the index changes nothing."""
         if scope.epoch > self.epoch:
             if len(self):
-                self._keep_only(load_chunk_ids(scope))
+                self._keep_only(loading.load_chunk_ids(scope))
             self.epoch = scope.epoch
         if scope.version > self.version and scope.epoch == self.epoch:
             try:
-                for batch in load_changes(scope, self._encoder_id, self.version):
-                    if batch.columns["id"][0] > self.version:
-                        self._append(batch)
-                    self.vectors.fill(self["id"].searchsorted(batch.columns["id"]), batch)
+                self._load_changes(scope)
             except BaseException:
                 self._clear(self.vectors.dimensions)
                 raise
@@ -91,46 +82,60 @@ class UserIndex:
         if self.vectors.count == len(self):
             return 0
         unexpired = self["seconds"] >= cutoff.timestamp()
-        return int(np.count_nonzero(unexpired & (self.vectors.stamps == 0)))
+        return int(np.count_nonzero(unexpired & (self.vectors.rows["stamp"] == 0)))
 
     def rows_of(self, chunk_ids: NDArray[np.int64]) -> Rows:
         """Without the chunks that the index does not know."""
-        rows = self["id"].searchsorted(chunk_ids).clip(max=len(self["id"]) - 1)
-        held: Rows = rows[self["id"][rows] == chunk_ids]
+        rows = self["id"].searchsorted(chunk_ids)
+        held: Rows = rows[self["id"].take(rows, mode="clip") == chunk_ids]
         return held
 
     def around(self, rows: Rows, reach: int) -> tuple[Rows, Rows]:
         """`rows` and their neighbours in the order spoken, and the place of each in its session."""
-        keys = self._keys(rows)
-        near = self._spoken.searchsorted(keys)[:, None] + np.arange(-reach, reach + 1)
-        near = near.clip(0, len(self) - 1)
-        places = distinct(near[self._spoken[near] >> 32 == keys[:, None] >> 32])
-        keys = self._spoken[places]
-        return keys & 0xFFFFFFFF, places - self._spoken.searchsorted(keys >> 32 << 32)
+        keys = self._order_keys(rows)
+        places = self._spoken.searchsorted(keys) + np.arange(-reach, reach + 1)[:, None]
+        near = self._spoken.take(places, mode="clip")
+        keys = distinct(near[near >> _ROW_BITS == keys >> _ROW_BITS])
+        session_starts = self._spoken.searchsorted(keys & ~_ROW_MASK)
+        return keys & _ROW_MASK, self._spoken.searchsorted(keys) - session_starts
 
-    def _keys(self, rows: Rows) -> NDArray[np.int64]:
+    def _order_keys(self, rows: Rows) -> NDArray[np.int64]:
         """Numbers that sort by session, and within a session by row."""
-        keys: NDArray[np.int64] = self["session_id"][rows] << 32 | rows
+        keys: NDArray[np.int64] = self["session_id"][rows] << _ROW_BITS | rows
         return keys
 
-    def _append(self, batch: ChunkBatch) -> None:
-        rows = len(self["id"]) + batch.columns["id"].argsort().argsort()
-        names = {name: fold(name.decode()) for name in set(batch.speakers) if name}
-        self.speakers |= zip(names.values(), hash_terms(names.values()).tolist(), strict=True)
-        hashes = {b"": 0} | {name: self.speakers[folded] for name, folded in names.items()}
-        values = batch.columns | {
-            "seconds": batch.seconds,
-            "role": np.fromiter(map(ROLES.__getitem__, batch.roles), np.int8),
-            "speaker": np.fromiter(map(hashes.__getitem__, batch.speakers), np.uint32),
-            "length": batch.terms.counts,
-        }
-        for name, column in self._columns.items():
-            column.grow(len(rows))
-            column.values[rows] = values[name]
+    def _load_changes(self, scope: Scope) -> None:
+        known = self._columns.size
+        if scope.version - self.version > loading.VERSIONS_PER_BATCH:
+            # Growing step by step would copy a long history several times.
+            size = known + loading.count_chunks(scope, self.version)
+            self._columns.reserve(size)
+            self.vectors.rows.reserve(size)
+        for batch in loading.load_changes(scope, self._encoder_id, self.version):
+            ids = batch.columns["id"]
+            rows = self._append(batch) if ids[0] > self.version else self["id"].searchsorted(ids)
+            self.vectors.fill(rows, batch)
+        if known < self._columns.size:
+            keys = self._order_keys(np.arange(known, self._columns.size))
+            self._spoken = np.concatenate([self._spoken, keys])
+            self._spoken.sort(kind="stable")
+
+    def _append(self, batch: loading.ChunkBatch) -> Rows:
+        """Returns the rows of the batch's chunks."""
+        values = batch.columns | {"length": batch.terms.counts}
+        if batch.speakers:
+            names = {name: fold(name.decode()) for name in set(batch.speakers)}
+            # A new set, since a request may be reading the old one.
+            self.speakers = self.speakers | {*names.values()} - {""}
+            hashes = {name: hash_term(folded) for name, folded in names.items()}
+            values["speaker"] = np.array([hashes[name] for name in batch.speakers])
+        order = values["id"].argsort()
+        rows = self._columns.size + order.argsort()
+        self._columns.append(len(rows), {name: each[order] for name, each in values.items()})
+        self.vectors.rows.append(len(rows), {})
         self.postings.append(rows, batch.terms)
         self.tags.append(rows, batch.tags)
-        self.vectors.grow(len(rows))
-        self._spoken = np.sort(np.concatenate([self._spoken, self._keys(rows)]), kind="stable")
+        return rows
 
     def _keep_only(self, chunk_ids: NDArray[np.int64]) -> None:
         erased = ~np.isin(self["id"], chunk_ids)
@@ -141,7 +146,7 @@ class UserIndex:
         self.postings.remove(erased)
         self.tags.remove(erased)
         self.vectors.remove(np.flatnonzero(erased))
-        self._spoken = self._spoken[~erased[self._spoken & 0xFFFFFFFF]]
+        self._spoken = self._spoken[~erased[self._spoken & _ROW_MASK]]
         self["seconds"][erased], self["speaker"][erased] = -np.inf, 0
         left = set(distinct(self["speaker"]).tolist())
-        self.speakers = {name: number for name, number in self.speakers.items() if number in left}
+        self.speakers = {name for name in self.speakers if hash_term(name) in left}

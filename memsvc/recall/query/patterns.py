@@ -3,11 +3,22 @@
 import re
 
 
-def _any_of(english: str, japanese: str) -> re.Pattern[str]:
+def _any_of(english: str, japanese: str, flags: int = 0) -> re.Pattern[str]:
     # With ASCII boundaries, an English word is also found inside a Japanese sentence.
-    return re.compile(rf"\b(?:{english})\b|{japanese}", re.ASCII)
+    return re.compile(rf"\b(?:{english})\b|{japanese}", re.ASCII | flags)
 
 
+OVERVIEW = _any_of(
+    r"(?:(?:can|could) you )?(?:summari[sz]e|recap|(?:walk|take) me through"
+    r"|(?:(?:give|provide|write)(?: me)? )?an? (?:\w+ )?(?:summary|overview|recap|timeline) of"
+    r"|(?:list )?(?:in (?:what|which|chronological) order|the (?:order|sequence) in which))"
+    r"|(?:^|can you )list|in order(?! *\w)|(?:brought|bring) up|(?<=\bi )raised"
+    r"|(?:across|throughout|over|in) (?:all )?(?:of )?our (?:conversation|chat|session)s?",
+    "を?(?:要約|まとめ|整理|振り返っ?)し?て(?:ください|くれる|ほしい)?|時系列で|順番?に(?:並べ|教え)て"
+    "|どんな順番?で|これまでの(?:会話|やり取り)[でのを]",
+    re.IGNORECASE,
+)
+"""Asks for a summary or a list. It says nothing of the subject, so it is cut from a query."""
 FRAMING = _any_of(
     "(?:kind|type|sort)s? of|how (?:many|much|often)|mention(?:s|ed)?|sa(?:y|id)|tell|told"
     "|talk(?:ed)? about|discuss(?:ed)?|remind me|remember|please|thanks|recently",
@@ -61,6 +72,11 @@ TELLS_WHEN = _any_of(
     r"|(?:last|this|next) (?:morning|night|week|weekend|month|year|spring|summer|fall|winter)",
     r"[昨今明]日|[先今来][週月]|[去昨今来]年|曜日|\d月",
 )
+ALWAYS_OR_NEVER = _any_of(
+    "always|never|whenever|from now on",
+    "必ず|いつも|常に|絶対に|一度も|今後は|これからは|たこと[がは]?(?:ない|ありません)",
+)
+"""The mark of a standing instruction, or of a firm denial."""
 
 PLEASANTRY = _any_of(
     "thank(?:s| you)(?: (?:so|very) much| a lot| again)? for(?: [a-z']+){1,4}"
@@ -77,6 +93,10 @@ PLEASANTRY = _any_of(
     "|こんばんは|おはよう|おやすみ(?:なさい)?|さようなら|またね|よろしく(?:お願い(?:いた)?します)?"
     "|お?元気(?:ですか)?\\?|はじめまして|やあ|お疲れ(?:様|さま)(?:でした)?|いい(?:です)?[ねよ]|オッケー|そうなん|そう|谢谢|好的|你好|감사합니다|고마워요?|안녕하세요",
 )
+NAME_PART = re.compile(
+    r"[A-ZÀ-Þ][a-zß-ÿ]+|(?:[一-鿿々]{2,4}|[ァ-ヶー]{2,8})(?=さん|くん|ちゃん|[はがの])"
+)
+"""What may be a first name or a surname. It reads text that is not folded."""
 ADDRESSED_NAME = re.compile(r"\b((?i:hi|hey|hello|thanks|thank you|bye)),? [A-Z][a-z]+(?=[.!,]|$)")
 """Reads text that is not folded, since only its capital tells a name."""
 ASKS_FOR = _any_of("(?:can|could|would|will) you|please", "ください|[てで]くれ|もらえ|いただけ")

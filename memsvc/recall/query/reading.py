@@ -1,7 +1,7 @@
 """Turns a query's text into what the ranking needs."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -39,29 +39,32 @@ class Query:
     """Whether it is mere keywords, and no sentence."""
 
 
-def read_query(turns: Sequence[str], now: datetime, speakers: Iterable[str]) -> Query:
-    (newest, weight), *rest = weigh_turns(turns)
+def read_query(turns: Sequence[str], now: datetime, speakers: Collection[str]) -> Query:
+    """`turns` end with the user's newest. `speakers` are the folded names in the history."""
+    (newest, weight), *earlier = weigh_turns(turns)
     weighted = [(ends(newest, _KEYWORD_BYTES), weight)]
-    weighted += [(ends(turn, _EARLIER_TURN_BYTES), weight) for turn, weight in rest]
-    # Who and when are carried over to a follow-up that cannot stand alone.
-    text = "\n".join(turn for turn, weight in weighted[1::-1] if weight == 1).strip() or newest
+    weighted += [(ends(turn, _EARLIER_TURN_BYTES), weight) for turn, weight in earlier]
+    # A follow-up that cannot stand alone takes who and when from the turn that set its topic.
+    text = "\n".join(turn for turn, weight in weighted[1::-1] if weight >= 1).strip() or newest
     folded = fold(text)
     named = _find_named(speakers, folded, text)
     role = _sought_role(folded)
     times, undated = read_times(folded, now)
 
+    weighted = [(_without_overview(turn), weight) for turn, weight in weighted]
     subjects = [(_subject(fold(turn), named), weight) for turn, weight in weighted]
-    by_weight = sorted(subjects, key=lambda each: each[1])
-    terms = {term: weight for subject, weight in by_weight for term in find_terms(subject)}
-    identifiers = find_identifiers(folded)
-    terms = (terms or dict.fromkeys(find_terms(folded), 1.0)) | dict.fromkeys(identifiers, 1.0)
-    short = [(ends(turn, MAX_BYTES).strip(), weight) for turn, weight in weighted]
-    if times and not count_words(patterns.ANY_EVENT.sub(" ", _subject(undated, named))):
-        terms, short = {}, []
     subject = without_stop_words(" ".join(subject for subject, _ in subjects))
+    identifiers = find_identifiers(folded)
+    terms = _weigh_terms(subjects) or dict.fromkeys(find_terms(folded), 1.0)
+    terms |= dict.fromkeys(identifiers, 1.0)
+    to_embed = [(ends(turn, MAX_BYTES).strip(), weight) for turn, weight in weighted]
+    if role is None:
+        to_embed = [(_as_spoken(turn, named), weight) for turn, weight in to_embed]
+    if times and not count_words(patterns.ANY_EVENT.sub(" ", _subject(undated, named))):
+        terms, to_embed = {}, []
     return Query(
         text=ends(text, MAX_BYTES),
-        to_embed=[(turn if role else _as_spoken(turn, named), weight) for turn, weight in short],
+        to_embed=to_embed,
         subject=subject or without_stop_words(folded),
         terms=terms,
         identifiers=frozenset(identifiers),
@@ -72,8 +75,13 @@ def read_query(turns: Sequence[str], now: datetime, speakers: Iterable[str]) -> 
             patterns.ABOUT_OWN.search(folded) or (role and patterns.LOOKS_BACK.search(folded))
         ),
         asks_when=bool(patterns.ASKS_WHEN.search(folded)),
-        bare=not rest and subject.split() == folded.split(),
+        bare=not earlier and subject.split() == folded.split(),
     )
+
+
+def _without_overview(turn: str) -> str:
+    rest, found = patterns.OVERVIEW.subn("", turn)
+    return " ".join(rest.split()) if found and count_words(rest) else turn
 
 
 def _subject(folded: str, named: Mapping[str, re.Pattern[str]]) -> str:
@@ -83,19 +91,40 @@ def _subject(folded: str, named: Mapping[str, re.Pattern[str]]) -> str:
     return folded
 
 
+def _weigh_terms(subjects: Sequence[tuple[str, float]]) -> dict[str, float]:
+    """A term that is in several turns gets the highest of their weights."""
+    by_weight = sorted(subjects, key=lambda each: each[1])
+    return {term: weight for subject, weight in by_weight for term in find_terms(subject)}
+
+
 def _sought_role(folded: str) -> str | None:
     if patterns.ABOUT_THE_ASSISTANT.search(folded):
         return None if patterns.ABOUT_BOTH.search(folded) else "assistant"
     return "user" if patterns.ABOUT_THE_USER.search(folded) else None
 
 
-def _find_named(speakers: Iterable[str], folded: str, text: str) -> dict[str, re.Pattern[str]]:
-    found = {name: _as_word(name) for name in speakers if name in folded}
-    return {
+def _find_named(speakers: Collection[str], folded: str, text: str) -> dict[str, re.Pattern[str]]:
+    """The speakers whom the query names, each with a pattern for the name as it is written.
+
+    Part of a name will do, unless it belongs to another speaker's full name in the query.
+    """
+    whole = {
         name: pattern
-        for name, pattern in found.items()
+        for name in speakers
+        if name in folded and (pattern := _as_word(name)).search(folded)
         # Will is a name only with a capital, and not at the start.
-        if pattern.search(folded) and (name not in STOP_WORDS or name.title() in text[1:])
+        if name not in STOP_WORDS or name.title() in text[1:]
+    }
+    for pattern in whole.values():
+        text = pattern.sub(" ", text)
+    parts = {fold(part) for part in patterns.NAME_PART.findall(text)} - STOP_WORDS
+    return whole | {
+        name: _as_word(part)
+        for part in parts
+        for name in speakers
+        if name not in whole and part in name
+        # A Japanese name is often written without a space.
+        if part in name.split() or (not part.isascii() and name.startswith(part))
     }
 
 

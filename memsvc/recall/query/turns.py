@@ -35,14 +35,16 @@ def weigh_turns(turns: Sequence[str]) -> list[tuple[str, float]]:
     A follow-up ("and then?") brings the turn that set the topic, through any number of other
     follow-ups, and the reply that it may point at. The fewer its own words, the more they weigh.
     """
-    leaning = _leaning(turns[-1])
-    if not leaning or len(turns) == 1:
+    if len(turns) == 1 or not (leaning := _leaning(turns[-1])):
         return [(turns[-1], 1.0)]
     earlier = [turn for turn in turns[-3::-2] if not is_pleasantry([turn])]
     topic = next((turn for turn in earlier if _leaning(turn) < 1), earlier[-1] if earlier else "")
     reply = "" if is_pleasantry(turns[-2:-1]) else turns[-2]
-    only_points = not count_words(turns[-1]) and patterns.POINTS_BACK.search(fold(turns[-1][:200]))
-    own = 0.25 if only_points else 1.0
+    if count_words(turns[-1]):
+        # "And the bicycle?" is more about the bicycle than about the topic so far.
+        own = 1.25
+    else:
+        own = 0.25 if patterns.POINTS_BACK.search(fold(turns[-1][:200])) else 1.0
     weighted = [(turns[-1], own), (topic, leaning), (reply, leaning / 2)]
     return [(turn, weight) for turn, weight in weighted if turn]
 
