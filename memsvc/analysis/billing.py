@@ -1,6 +1,5 @@
 """What a series of Anthropic requests would be billed, under the documented rules of its cache."""
 
-import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -40,19 +39,18 @@ class PromptCache:
     """Entries never expire: it stands for a conversation without long pauses."""
 
     def __init__(self) -> None:
-        self._entries: set[bytes] = set()
+        self._entries: set[int] = set()
         self._sizes: dict[bytes, int] = {}
 
     def bill(self, request: Json) -> Bill:
-        prefixes: list[tuple[bytes, int, int]] = []
+        prefixes: list[tuple[int, int, int]] = []
         markers = []
-        digest, tokens, position, last_type = b"", 0, 0, None
+        digest, tokens, position, last_type = 0, 0, 0, None
         for role, block in _blocks(request):
             plain = {key: value for key, value in block.items() if key != "cache_control"}
-            own = hashlib.blake2b(to_json([role, plain]), digest_size=16).digest()
-            if own not in self._sizes:
+            if (own := to_json([role, plain])) not in self._sizes:
                 self._sizes[own] = estimate_block(role, plain)
-            digest = hashlib.blake2b(digest + own, digest_size=16).digest()
+            digest = hash((digest, own))
             tokens += self._sizes[own]
             kind = block.get("type")
             position += not (kind == last_type and kind in ("tool_use", "tool_result"))

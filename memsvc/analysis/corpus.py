@@ -4,15 +4,16 @@ import heapq
 import random
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
 from sqlalchemy import func, select
 
 from memsvc.importing.reading import FileConversation
-from memsvc.llm.messages import Json
+from memsvc.llm.formats import read_message
+from memsvc.llm.messages import Json, Message
 from memsvc.store.database import Database
 from memsvc.store.messages import messages_after
 from memsvc.store.scope import UserRef, select_live
@@ -27,11 +28,9 @@ _SIZES = (
 )
 
 
-class Line(NamedTuple):
-    format: str
+class ChatMessage(NamedTuple):
+    message: Message
     body: Json
-    role: str
-    tokens: int
     created_at: datetime | None
 
 
@@ -39,21 +38,15 @@ class Chat(NamedTuple):
     user: str | None
     session: str
     tokens: int
-    opening: Callable[[int], list[Line]]
+    opening: Callable[[int], Iterable[ChatMessage]]
     """Gives up to that many of its first messages."""
 
 
-class Sample(NamedTuple):
-    chat: Chat
-    tokens: float
-    """How many of the corpus's tokens it stands for."""
-
-
-@dataclass(slots=True)
-class Survey:
-    sizes: list[int] = field(default_factory=list)
-    sessions_of: Counter[str] = field(default_factory=Counter)
-    samples: list[Sample] = field(default_factory=list)
+class Survey(NamedTuple):
+    sizes: list[int]
+    sessions_by_user: Counter[str]
+    samples: list[tuple[Chat, float]]
+    """Each with the number of the corpus's tokens that it stands for."""
 
 
 def stored_chats(database: Database, app: str, user: str | None) -> Iterator[Chat]:
@@ -68,46 +61,32 @@ def stored_chats(database: Database, app: str, user: str | None) -> Iterator[Cha
             yield Chat(name, session, tokens, partial(_load, database, owner, session_id))
 
 
+def _load(database: Database, user: UserRef, session_id: int, limit: int) -> list[ChatMessage]:
+    with database.reading(user) as scope:
+        stored = messages_after(scope, session_id, 0, limit)
+    return [ChatMessage(read_message(m.format, m.body), m.body, m.created_at) for m in stored]
+
+
 def logged_chats(conversations: Iterable[FileConversation]) -> Iterator[Chat]:
-    for conversation in conversations:
-        lines = [
-            Line(m.format, m.body, m.message.role, m.message.tokens, m.envelope.created_at)
-            for m in conversation.messages
-        ]
-        if lines:
-            tokens = sum(line.tokens for line in lines)
-            yield Chat(None, conversation.session, tokens, partial(_first, lines))
+    for logged in conversations:
+        said = [ChatMessage(m.message, m.body, m.envelope.created_at) for m in logged.messages]
+        if tokens := sum(each.message.tokens for each in said):
+            yield Chat(None, logged.session, tokens, partial(islice, said))
 
 
 def survey(chats: Iterable[Chat], samples: int) -> Survey:
     """One pass of priority sampling (Duffield, Lund and Thorup), which favours the long."""
-    found = Survey()
-    rng = random.Random(0)
+    sizes, sessions_by_user, rng = [], Counter[str](), random.Random(0)
     best: list[tuple[float, int, Chat]] = []
     threshold = 0.0
     for place, chat in enumerate(chats):
-        found.sizes.append(chat.tokens)
+        sizes.append(chat.tokens)
         if chat.user:
-            found.sessions_of[chat.user] += 1
+            sessions_by_user[chat.user] += 1
         heapq.heappush(best, (chat.tokens / (1 - rng.random()), place, chat))
         if len(best) > samples:
             threshold = max(threshold, heapq.heappop(best)[0])
     chosen = [chat for _, _, chat in sorted(best, key=lambda each: each[1])]
-    weights = [max(chat.tokens, threshold) for chat in chosen]
-    scale = sum(found.sizes) / (sum(weights) or 1)
-    found.samples = [
-        Sample(*each) for each in zip(chosen, [w * scale for w in weights], strict=True)
-    ]
-    return found
-
-
-def _load(database: Database, user: UserRef, session_id: int, limit: int) -> list[Line]:
-    with database.reading(user) as scope:
-        stored = messages_after(scope, session_id, 0, limit)
-    return [
-        Line(each.format, each.body, each.role, each.tokens, each.created_at) for each in stored
-    ]
-
-
-def _first(lines: list[Line], limit: int) -> list[Line]:
-    return lines[:limit]
+    scale = sum(sizes) / (sum(max(chat.tokens, threshold) for chat in chosen) or 1)
+    weighted = [(chat, max(chat.tokens, threshold) * scale) for chat in chosen]
+    return Survey(sizes, sessions_by_user, weighted)

@@ -7,7 +7,8 @@ from typing import get_args
 from pydantic import Field
 
 from memsvc.analysis.corpus import Survey
-from memsvc.analysis.replay import STATEMENT, Item, Outcome, Replayer
+from memsvc.analysis.replay import STATEMENT, Item, Outcome, replay
+from memsvc.memory import Memory
 from memsvc.policy import Strategy
 from memsvc.schema import Model
 
@@ -58,23 +59,23 @@ class Report(Model):
 
 def analyse(
     found: Survey,
-    replayer: Replayer,
+    memory: Memory,
     *,
     budget_tokens: int,
     most_messages: int,
     dollars_per_million: float,
-    progress: Callable[[int, int], object] = lambda done, total: None,
+    progress: Callable[[int, int], object],
 ) -> Report:
-    """`found` must hold a conversation."""
+    """`found` must hold a conversation. `memory` is a throwaway store for the replays."""
     weighted: dict[Strategy, list[tuple[float, Outcome]]] = {name: [] for name in STRATEGIES}
     replays = []
     for number, (chat, stands_for) in enumerate(found.samples):
-        lines = chat.opening(most_messages)
-        weight = stands_for / (sum(line.tokens for line in lines) or 1)
+        messages = list(chat.opening(most_messages))
+        weight = stands_for / (sum(each.message.tokens for each in messages) or 1)
         lost_by: dict[Item, list[Strategy]] = {}
         for step, strategy in enumerate(STRATEGIES, number * len(STRATEGIES)):
             progress(step, len(found.samples) * len(STRATEGIES))
-            outcome = replayer.replay(lines, strategy, budget_tokens)
+            outcome = replay(memory, messages, strategy, budget_tokens)
             weighted[strategy].append((weight, outcome))
             for item in outcome.lost:
                 lost_by.setdefault(item, []).append(strategy)
@@ -84,7 +85,7 @@ def analyse(
                 user=chat.user,
                 session=chat.session,
                 tokens=chat.tokens,
-                replayed_messages=len(lines),
+                replayed_messages=len(messages),
                 losses=sorted(losses, key=lambda loss: loss.message),
             )
         )
@@ -119,8 +120,8 @@ def _cost(strategy: Strategy, replays: list[tuple[float, Outcome]], price: float
 
 
 def _recommend(found: Survey, costs: list[Cost], budget_tokens: int) -> tuple[Strategy, str]:
-    returning = sum(count > 1 for count in found.sessions_of.values())
-    if returning and returning >= _MANY_RETURN * len(found.sessions_of):
+    returning = sum(count > 1 for count in found.sessions_by_user.values())
+    if returning and returning >= _MANY_RETURN * len(found.sessions_by_user):
         return "retrieval", "Users come back, and no other strategy recalls earlier sessions."
     if _share_over(found, budget_tokens / 2) < _FEW:
         return "full", "Hardly any conversation passes half the budget, so send each whole."

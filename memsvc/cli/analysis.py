@@ -6,7 +6,6 @@ import typer
 
 from memsvc import limits
 from memsvc.analysis.corpus import logged_chats, stored_chats, survey
-from memsvc.analysis.replay import Replayer
 from memsvc.analysis.report import Report, analyse
 from memsvc.cli.common import (
     AppOption,
@@ -74,10 +73,9 @@ def analyze(
             found = survey(stored_chats(database, app, user), samples)
         if not found.sizes:
             raise InvalidInput(file.name if file else "", "there is no conversation to analyse")
-        memory = stack.enter_context(throwaway_memory())
         report = analyse(
             found,
-            Replayer(memory.conversations, memory.contexts, memory.facts),
+            stack.enter_context(throwaway_memory()),
             budget_tokens=budget,
             most_messages=messages,
             dollars_per_million=price,

@@ -11,8 +11,8 @@ RULE = "Never call me at work."
 def test_a_sample_stands_for_the_whole_and_favours_the_long():
     sizes = [100] * 500 + [1_000_000]
     found = survey((Chat(None, str(n), size, list) for n, size in enumerate(sizes)), 5)
-    assert sum(sample.tokens for sample in found.samples) == pytest.approx(sum(sizes))
-    assert found.samples[-1].tokens == pytest.approx(1_000_000, rel=0.1)
+    assert sum(tokens for _, tokens in found.samples) == pytest.approx(sum(sizes))
+    assert found.samples[-1][1] == pytest.approx(1_000_000, rel=0.1)
 
 
 def test_stored_sessions_are_costed_and_left_as_they_were(installation, client):
