@@ -29,7 +29,6 @@ from memsvc.strict_json import parse_json
 # Memory, and the instructions that a provider adds for tools, come on top of what was sent.
 _ADDED_TOKENS = 8_000
 _SMALLEST_WINDOW_TOKENS = 1_000
-_MEDIA = re.compile(r'"type":"(?:input_)?(?:image|image_url|document|file)"')
 
 
 @dataclass(slots=True)
@@ -133,11 +132,11 @@ def _budget(scope: Scope, session: str, call: ModelCall) -> Json:
 
 def _sent_tokens(call: ModelCall) -> int:
     """Text is estimated in one piece, which is quick. Only messages with media have to be read."""
-    if not _MEDIA.search(text := to_json(call.body).decode()):
+    if not call.media.search(text := to_json(call.body).decode()):
         return estimate_text(text)
     tokens, plain = 0, []
     for message in call.history:
-        if not _MEDIA.search(to_json(message).decode()):
+        if not call.media.search(to_json(message).decode()):
             plain.append(message)
             continue
         with suppress(InvalidInput):  # The write refuses it, and names the field.

@@ -9,6 +9,7 @@ from tests.standins import MODEL, Failure, text, thinking, tool_use
 
 every_api = pytest.mark.parametrize("App", APPS)
 streamed_or_not = pytest.mark.parametrize("stream", [False, True])
+PICTURE = "https://example.com/a.png"
 MARKER = {"cache_control": {"type": "ephemeral"}}
 
 
@@ -150,6 +151,20 @@ def test_by_default_the_model_sees_all_that_the_client_sent(gateway, user_name):
     app.history = long_history(20)
     app.say("Changing the subject: what is new?")
     assert gateway.provider.requests[-1]["messages"][1:-1] == app.history[1:-2]
+
+
+@pytest.mark.parametrize(
+    ("App", "image"),
+    [
+        (ChatApp, {"type": "image_url", "image_url": {"url": PICTURE}}),
+        (ResponsesApp, {"type": "input_image", "image_url": PICTURE}),
+        (AnthropicApp, {"type": "image", "source": {"type": "url", "url": PICTURE}}),
+    ],
+)
+def test_images_count_as_images_when_the_budget_is_chosen(gateway, user_name, App, image):
+    app = App(gateway, user_name)
+    app.say([image] * 8)
+    assert app.sent().count(PICTURE) == 8
 
 
 def test_the_policy_sets_a_budget_for_a_model(gateway, user_name):

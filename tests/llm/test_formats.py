@@ -1,9 +1,11 @@
 import json
+from typing import get_args
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from memsvc import client
 from memsvc.errors import InvalidInput
 from memsvc.llm.editing import cut_text
 from memsvc.llm.formats import FORMATS, read_message
@@ -142,6 +144,10 @@ def test_thinking_in_a_frameworks_own_form_is_neither_searched_nor_sent(format):
         format, blocks("assistant", {"type": "reasoning", "text": "secret"}, text("Hi"))
     )
     assert message.text == "Hi" and len(translate(message, format)[0].blocks) == 1
+
+
+def test_the_client_knows_every_format():
+    assert get_args(client.Format) == tuple(FORMATS)
 
 
 def test_escaped_json_is_searched_as_it_reads_and_sent_as_it_was():

@@ -1,6 +1,7 @@
 """Anthropic's Messages API."""
 
 import json
+import re
 from typing import Any, ClassVar
 
 from memsvc.gateway.providers.base import ModelCall, Provider, is_json, merge_delta
@@ -10,6 +11,7 @@ from memsvc.llm.messages import Json
 
 class MessagesCall(ModelCall):
     format = "anthropic"
+    media = re.compile('"type":"(image|document)"')
     replaced_fields = ("system",)
     _open: Json
     """The block that the stream is writing."""

@@ -1,6 +1,7 @@
 """What the gateway needs to know about a provider, and about each of its APIs."""
 
 import json
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from itertools import takewhile
@@ -21,6 +22,8 @@ class ModelCall(ABC):
     """One call to an API: the client's request taken apart, and the answer as it comes in."""
 
     format: Format
+    media: re.Pattern[str]
+    """Finds an image or a document in compact JSON."""
     replaced_fields: tuple[str, ...] = ()
     """Those that the context stands in for, beside the history and `cache_control`."""
     only_counts = False

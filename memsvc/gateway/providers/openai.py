@@ -1,6 +1,7 @@
 """OpenAI's Chat Completions and Responses APIs, which many other servers also speak."""
 
 import json
+import re
 from typing import ClassVar
 
 from memsvc.gateway.providers.base import ModelCall, Provider, is_json, merge_delta
@@ -10,6 +11,7 @@ from memsvc.llm.messages import Json
 
 class ChatCall(ModelCall):
     format = "openai"
+    media = re.compile('"type":"(image_url|file)"')
 
     def read(self) -> tuple[list[Json], list[Json]]:
         return self.split_opening(fields.objects(self.body, "messages"), None)
@@ -47,6 +49,7 @@ class ChatCall(ModelCall):
 
 class ResponsesCall(ModelCall):
     format = "openai-responses"
+    media = re.compile('"type":"input_(image|file)"')
     replaced_fields = ("instructions", "previous_response_id")
 
     def __init__(self, body: Json) -> None:
