@@ -123,9 +123,7 @@ class Assembler:
 
         estimate = self._budget.layout.instructions.tokens + draft.tokens
         doubled = estimate.bit_length() > state.estimate_tokens.bit_length()
-        needs_count = FORMATS[options.format].counts_tokens and (
-            doubled or context.rewrite is not None
-        )
+        needs_count = FORMATS[options.format].counts_tokens and (doubled or bool(context.rewrite))
         state.window, state.core = window, self._core
         state.seq, state.estimate_tokens = seq, estimate
         state.stale_thinking = frozenset(draft.stale_thinking)

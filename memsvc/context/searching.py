@@ -17,8 +17,8 @@ _LATER_MATCHES, _LATER_TOKENS, _LATER_STATEMENT_TOKENS = 10, 1_200, 500
 _MOST_WITH_CORE_TOKENS = 2_400
 # Enough for a run of follow-ups to reach the turn that set their topic.
 _TURNS = 13
-# Of the room for snippets. That gives about three times as many candidates as will fit.
-_TOKENS_PER_CANDIDATE = 20
+# Of the room for snippets. That gives one and a half times as many messages as will fit.
+_TOKENS_PER_CANDIDATE = 40
 
 
 def search(

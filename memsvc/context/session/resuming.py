@@ -39,6 +39,7 @@ class ResumedSession:
         goes_back = read_seq < stored_seq
         self.undone_ids = records.ids_after(scope, session_id, read_seq) if goes_back else set()
 
+        # What to recall, and a hash that tells whether a retry would search for the same.
         self.turns = query_turns(self.history, options.query) if options.recalls else []
         asked = (options.k, options.snippet_tokens, options.budget_tokens, options.now.date())
         searched = (*self.turns[-1:], str((asked, options.metadata, scope.epoch)))

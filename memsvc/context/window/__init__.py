@@ -1,1 +1,1 @@
-"""Decides which messages fit the budget, and in what shape."""
+"""Decides which messages fit the budget, and in what shape. Start at `shrink_steps`."""

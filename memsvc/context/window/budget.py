@@ -12,14 +12,12 @@ from memsvc.context.prompt.dates import Calendar
 from memsvc.context.prompt.draft import Draft, Slot
 from memsvc.context.prompt.instructions import Instructions
 from memsvc.context.prompt.layout import Layout
-from memsvc.context.prompt.media import find_media, how_many_fit
 from memsvc.context.prompt.memory_blocks import FRAME_TOKENS, write_snippets
 from memsvc.context.session.resuming import ResumedSession
 from memsvc.context.session.state import Window
 from memsvc.context.window.calibration import correct, estimate_limit
 from memsvc.context.window.opening import Opening
 from memsvc.context.window.resizing import Resizer
-from memsvc.llm.messages import Media, Result
 from memsvc.profile.view import CORE_TOKENS, ProfileView
 
 _FACTS_SHARE, _MOST_FACTS_TOKENS = 0.15, 4_000
@@ -43,6 +41,8 @@ class Plan(NamedTuple):
 
 
 class Budget:
+    """All counts here are estimates before correction, except that of `input_tokens`."""
+
     def __init__(
         self,
         session: ResumedSession,
@@ -65,12 +65,13 @@ class Budget:
         has_question = options.query or (history.task and not history.answered)
         is_dated = has_question and options.pins and not options.compacts_now
         self._date = [calendar.current_date(now)] if is_dated else []
-        # Those of the turn under way. None if it has yet to get any.
+        # The snippets that the turn under way has already, or None if it has yet to search.
         shown = session.shown_snippets
         self.snippets = None if shown is None else write_snippets(shown, math.inf, calendar)
         self._last: tuple[object, Draft] | None = None
 
     def keeps_opening(self, plan: Plan) -> bool:
+        """Whether the blocks that go before the messages can stay as the last context had them."""
         was, now = self.state.window, plan.window
         same = (now.start, now.facts_before) == (was.start, was.facts_before)
         return same and now.compaction == was.compaction and plan.keep == Keep.SNIPPETS
@@ -105,13 +106,6 @@ class Budget:
             if slot.entry:
                 sizes[slot.entry.seq] += slot.message.tokens
         return sizes
-
-    def has_too_much_media(self, window: Window) -> bool:
-        if not self.history.block_types & {Media, Result}:
-            return False
-        draft = self.draft(window)
-        sent = [each for slot in draft.slots for each in find_media(slot.message.blocks)]
-        return how_many_fit(sent[::-1], self.input_tokens(window)) < len(sent)
 
     def fits(self, plan: Plan) -> bool:
         # Reported usage may have shown more room, but only for the prefix that it measured.

@@ -3,10 +3,9 @@
 Each step yields ever smaller plans, and the first plan that fits is taken.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import takewhile
-from typing import NamedTuple
 
 from memsvc.context.prompt.media import find_media, how_many_fit
 from memsvc.context.prompt.server_edits import find_compaction
@@ -19,33 +18,28 @@ _GIANT_SHARE = 0.8
 """A message above this share of the room cannot stand beside anything else."""
 
 
-class Step(NamedTuple):
-    shrink: Callable[[Budget, Window], Iterator[Plan]]
-    is_due: Callable[[Budget, Window], bool] = lambda budget, window: False
-    """Whether to take the step though the window fits."""
-
-
 def choose_plan(budget: Budget) -> Plan | None:
     """None if not even the user's newest words fit."""
+    # A step that has a trigger is also taken when the window fits, if that trigger fires.
     steps = (
-        Step(skip_unloaded_messages, lambda budget, _: budget.history.unloaded_seq > 0),
-        Step(drop_old_media, Budget.has_too_much_media),
-        Step(cut_unread_results),
-        Step(use_compaction, triggers.compaction_is_due),
-        Step(clear_old_results, triggers.clearing_is_due),
-        Step(cut_giant_messages),
-        Step(drop_older_messages, triggers.summary_is_due),
-        Step(cut_large_messages),
-        Step(drop_recent_messages),
-        Step(drop_memory),
-        Step(drop_all_but_the_task),
+        (skip_unloaded_messages, triggers.has_unloaded_messages),
+        (drop_old_media, triggers.has_too_much_media),
+        (cut_unread_results, None),
+        (use_compaction, triggers.compaction_is_due),
+        (clear_old_results, triggers.clearing_is_due),
+        (cut_giant_messages, None),
+        (drop_older_messages, triggers.summary_is_due),
+        (cut_large_messages, None),
+        (drop_recent_messages, None),
+        (drop_memory, None),
+        (drop_all_but_the_task, None),
     )
     plan = Plan(budget.state.window)
     # A window that could not be loaded whole is not worth measuring.
     fits = not budget.history.unloaded_seq and budget.fits(plan)
-    for step in steps:
-        if not fits or step.is_due(budget, plan.window):
-            for smaller in step.shrink(budget, plan.window):
+    for step, is_due in steps:
+        if not fits or (is_due and is_due(budget, plan.window)):
+            for smaller in step(budget, plan.window):
                 plan, fits = smaller, budget.fits(smaller)
                 if fits:
                     break
@@ -63,7 +57,7 @@ def skip_unloaded_messages(budget: Budget, window: Window) -> Iterator[Plan]:
 
 def drop_old_media(budget: Budget, window: Window) -> Iterator[Plan]:
     """Down to half of what would fit, so that the next image does not cost another rewrite."""
-    if not budget.has_too_much_media(window):
+    if not triggers.has_too_much_media(budget, window):
         return
     newest_first = [
         ((entry.seq, number), media)

@@ -8,11 +8,13 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from itertools import takewhile
 
+from memsvc.context.prompt.media import find_media, how_many_fit
 from memsvc.context.prompt.server_edits import find_compaction
 from memsvc.context.session.history import Entry
 from memsvc.context.session.state import Window
 from memsvc.context.window.budget import Budget, Keep, Plan
 from memsvc.facts.extract.patterns import Wording
+from memsvc.llm.messages import Media, Result
 from memsvc.policy import SummaryPolicy
 from memsvc.summaries.rows import Trigger
 from memsvc.text.normalising import plain
@@ -45,6 +47,17 @@ def is_thinking(budget: Budget, window: Window) -> bool:
         and replace(window, cuts=budget.state.window.cuts) == budget.state.window
         and budget.draft(window).thinking_tokens > 0
     )
+
+
+def has_unloaded_messages(budget: Budget, window: Window) -> bool:
+    return budget.history.unloaded_seq > 0
+
+
+def has_too_much_media(budget: Budget, window: Window) -> bool:
+    if not budget.history.block_types & {Media, Result}:
+        return False
+    sent = [each for slot in budget.draft(window).slots for each in find_media(slot.message.blocks)]
+    return how_many_fit(sent[::-1], budget.input_tokens(window)) < len(sent)
 
 
 def compaction_is_due(budget: Budget, window: Window) -> bool:
