@@ -123,7 +123,7 @@ def test_chroma_serves_large_users_only_and_agrees_with_exact_search(history, me
     small, large = history(9, UserRef("default", "ben")), history(600)
     assert large.ask() is None
     found = large.served()
-    exact = sorted(large.embeddings, key=lambda chunk: -large.embeddings[chunk] @ large.query)
+    exact = sorted(large.vectors, key=lambda chunk: -large.vectors[chunk] @ large.query)
     assert set(exact[:10]) <= set(found.ids)
     assert small.ask() is None
     assert not small.folder.exists()

@@ -30,6 +30,7 @@ def test_an_index_kept_up_step_by_step_ranks_like_a_fresh_one(
     memory, other_process, user, say, settle, small_talk, monkeypatch
 ):
     monkeypatch.setattr(loading, "VERSIONS_PER_BATCH", 5)
+    monkeypatch.setattr(loading, "_IDS_PER_CHECK", 3)
     query = "What tea does Mio drink?"
     for step in range(6):
         name = ("Ken", "Mio", "Rin")[step % 3]

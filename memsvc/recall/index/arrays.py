@@ -14,13 +14,12 @@ Rows = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 Floats = NDArray[np.float32]
 
-_SPARE_SHARE = 0.25
-
 
 class GrowingColumns(dict[str, NDArray[Any]]):
     """Arrays of one length, by name. They have spare room, so that appending seldom copies."""
 
-    def __init__(self, types: Mapping[str, DTypeLike]) -> None:
+    def __init__(self, types: Mapping[str, DTypeLike], growth: float = 1.25) -> None:
+        self._growth = growth
         self._room = {name: np.zeros(0, dtype) for name, dtype in types.items()}
         self._capacity = self.size = self.nbytes = 0
         super().__init__(self._room)
@@ -28,7 +27,7 @@ class GrowingColumns(dict[str, NDArray[Any]]):
     def reserve(self, size: int) -> None:
         """Makes room for that many rows in all."""
         if size > self._capacity:
-            self._capacity = max(size, int(self._capacity * (1 + _SPARE_SHARE)))
+            self._capacity = max(size, int(self._capacity * self._growth))
             for name, values in self.items():
                 self._room[name] = np.zeros((self._capacity, *values.shape[1:]), values.dtype)
                 self._room[name][: self.size] = values

@@ -20,7 +20,8 @@ from memsvc.store.tables.chunks import chunks
 
 Integers = NDArray[np.int64]
 
-VERSIONS_PER_BATCH = 8_192
+VERSIONS_PER_BATCH = 4_096
+_IDS_PER_CHECK = 8_192
 
 
 class _Joined(FunctionElement[Any]):
@@ -70,14 +71,15 @@ _ALL = select_stored(
     *map(_Joined, (*_c[_NUMBERS], case((_CURRENT, _c.stamp), else_=_ZERO))),
     *(_Joined(func.coalesce(func.length(column), _ZERO)) for column in _LISTS),
 )
-_WRITTEN = _ALL.where(_c.id.between(bindparam("first"), bindparam("last")))
+_IN_RANGE = _c.id.between(bindparam("first"), bindparam("last"))
+_WRITTEN = _ALL.where(_IN_RANGE)
 # Adding zero keeps SQLite to the index of stamps.
 _EMBEDDED = _ALL.where(
     _c.stamp.between(bindparam("first"), bindparam("last")), _c.id + _ZERO <= bindparam("known")
 )
 _WRITTEN_OR_EMBEDDED = union_all(_WRITTEN, _EMBEDDED)
-_IDS = select_stored(chunks, _Joined(_c.id))
-_COUNT = select_stored(chunks, func.count()).where(_c.id > bindparam("after"))
+_IDS = select_stored(chunks, _Joined(_c.id)).where(_IN_RANGE)
+_COUNT = select_stored(chunks, func.count()).where(_IN_RANGE)
 
 
 def load_changes(scope: Scope, encoder_id: int, version: int) -> Iterator[ChunkBatch]:
@@ -101,12 +103,19 @@ def load_changes(scope: Scope, encoder_id: int, version: int) -> Iterator[ChunkB
             yield from _read(rows)
 
 
-def load_chunk_ids(scope: Scope) -> Integers:
-    return _integers(scope.run(_IDS).scalar() or "")
+def count_chunks(scope: Scope, first_id: int, last_id: int) -> int:
+    return scope.run(_COUNT, first=first_id, last=last_id).scalar() or 0
 
 
-def count_chunks(scope: Scope, after_version: int) -> int:
-    return scope.run(_COUNT, after=after_version).scalar() or 0
+def find_erased(scope: Scope, ids: Integers) -> Iterator[Integers]:
+    """Those that SQL no longer has, of all the ids up to some version, in rising order."""
+    for start in range(0, len(ids), _IDS_PER_CHECK):
+        some = ids[start : start + _IDS_PER_CHECK]
+        first, last = int(some[0]), int(some[-1])
+        # Counting is several times faster than listing, and most ranges have lost nothing.
+        if count_chunks(scope, first, last) < len(some):
+            left = _integers(scope.run(_IDS, first=first, last=last).scalar() or "")
+            yield some[~np.isin(some, left)]
 
 
 def _read(rows: Sequence[AnyRow]) -> Iterator[ChunkBatch]:

@@ -40,10 +40,13 @@ class _Segment(NamedTuple):
         return _pair(self.terms.repeat(self.bounds[1:] - self.bounds[:-1]), self.rows)
 
     def without(self, erased: Mask) -> "_Segment":
-        gone = erased.take(self.rows)
-        bounds = self.bounds - np.flatnonzero(gone).searchsorted(self.bounds).astype(np.uint32)
+        # Comparing is much faster than looking up, and what is erased often lies close together.
+        [rows] = erased.nonzero()
+        [suspects] = ((self.rows >= int(rows[0])) & (self.rows <= int(rows[-1]))).nonzero()
+        gone = suspects[erased[self.rows[suspects]]]
+        bounds = self.bounds - gone.searchsorted(self.bounds).astype(np.uint32)
         held = np.append(np.diff(bounds) > 0, True)
-        return _Segment(self.terms[held[:-1]], bounds[held], self.rows[~gone])
+        return _Segment(self.terms[held[:-1]], bounds[held], np.delete(self.rows, gone))
 
 
 class Postings:

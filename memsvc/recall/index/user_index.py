@@ -66,8 +66,7 @@ class UserIndex:
     def catch_up(self, scope: Scope) -> None:
         """Read what has changed. A scope that is older than the index changes nothing."""
         if scope.epoch > self.epoch:
-            if len(self):
-                self._keep_only(loading.load_chunk_ids(scope))
+            self._drop_erased(scope)
             self.epoch = scope.epoch
         if scope.version > self.version and scope.epoch == self.epoch:
             try:
@@ -108,7 +107,7 @@ class UserIndex:
         known = self._columns.size
         if scope.version - self.version > loading.VERSIONS_PER_BATCH:
             # Growing step by step would copy a long history several times.
-            size = known + loading.count_chunks(scope, self.version)
+            size = known + loading.count_chunks(scope, self.version + 1, scope.version)
             self._columns.reserve(size)
             self.vectors.rows.reserve(size)
         for batch in loading.load_changes(scope, self._encoder_id, self.version):
@@ -137,9 +136,14 @@ class UserIndex:
         self.tags.append(rows, batch.tags)
         return rows
 
-    def _keep_only(self, chunk_ids: NDArray[np.int64]) -> None:
-        erased = ~np.isin(self["id"], chunk_ids)
-        if 2 * np.count_nonzero(erased) > len(erased):
+    def _drop_erased(self, scope: Scope) -> None:
+        blank = self["seconds"] == -np.inf
+        erased = np.zeros_like(blank)
+        for ids in loading.find_erased(scope, self["id"][~blank]):
+            erased[self["id"].searchsorted(ids)] = True
+        if not erased.any():
+            return
+        if 2 * np.count_nonzero(erased | blank) > len(erased):
             # Loading the rest again gives the memory back.
             self._clear(self.vectors.dimensions)
             return

@@ -25,7 +25,8 @@ class VectorIndex:
         self.dimensions = dimensions
         self.count = 0
         self._sum = np.zeros(dimensions)
-        self._pieces = GrowingColumns({"id": np.uint32})
+        # A load cannot know how many there will be, so they grow in large steps.
+        self._pieces = GrowingColumns({"id": np.uint32}, growth=2)
         self.rows = GrowingColumns(
             {
                 "codes": (np.int8, (dimensions,)),
