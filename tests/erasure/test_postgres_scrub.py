@@ -2,6 +2,7 @@
 
 import itertools
 import random
+import time
 from contextlib import closing
 
 import pytest
@@ -133,9 +134,11 @@ def test_partitions_split_as_they_grow_and_merge_as_they_shrink(
     admin, memory, monkeypatch, pass_time
 ):
     def keep_up():
-        pass_time(seconds=11)
-        for _ in range(300):
-            memory.erasures.scrubber.step()
+        for _ in range(30):
+            pass_time(seconds=11)
+            while memory.erasures.scrubber.step():
+                pass
+            time.sleep(0.005)
 
     monkeypatch.setattr(partitions, "_SMALLEST_LIMIT_BYTES", 2**21)
     large, *small = people = [Person(admin, f"person-{n}") for n in range(6)]

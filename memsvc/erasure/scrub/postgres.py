@@ -50,7 +50,8 @@ _OPEN_TRANSACTIONS = text("""
 
 
 class PostgresScrub:
-    rest_after_upkeep = timedelta(0)
+    # Long enough for a caller that awaits a scrub to go first.
+    rest_after_upkeep = timedelta(seconds=0.5)
 
     def __init__(self, backend: Postgres) -> None:
         self._backend = backend

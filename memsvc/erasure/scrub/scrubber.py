@@ -58,9 +58,7 @@ class Scrubber:
         return due and min(due - self._deadline, clock.now())
 
     def step(self) -> bool:
-        if self._under_way or self._is_due():
-            return self._advance(self._scrub)
-        return clock.now() >= self._upkeep_at and self._advance(self._upkeep)
+        return self._advance(self._scrub if self._under_way or self._is_due() else self._upkeep)
 
     def scrub_now(self) -> None:
         """Return once every erasure so far is scrubbed, by this process or by another."""
@@ -105,6 +103,8 @@ class Scrubber:
 
     def _upkeep(self) -> Steps:
         """Work between scrubs that keeps them short as the store grows."""
+        if clock.now() < self._upkeep_at:
+            return
         rest = _UPKEEP_INTERVAL
         try:
             if self._database_scrub.needs_upkeep():
