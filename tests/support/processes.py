@@ -1,5 +1,6 @@
 """memsvc as real processes."""
 
+import multiprocessing
 import os
 import socket
 import subprocess
@@ -7,6 +8,8 @@ import sys
 import time
 
 import httpx
+
+from memsvc.__main__ import main
 
 API_KEY = "test-app-key"
 ADMIN_KEY = "test-admin-key"
@@ -108,3 +111,35 @@ class Server:
         self.client.close()
         self.admin.close()
         self.stop()
+
+
+class ForkedServer(Server):
+    """For a test with many starts. Each is forked from a process that has done the imports."""
+
+    def start(self):
+        context = multiprocessing.get_context("forkserver")
+        context.set_forkserver_preload(["memsvc.cli.serving", "memsvc.api.app", __name__])
+        arguments = (self.command[2:], dict(self.environment), self.log_path)
+        self.log_path.touch()
+        self.process = _Forked(context.Process(target=_run_main, args=arguments))
+        eventually(self.is_ready, seconds=900)
+        return self
+
+
+class _Forked:
+    """Starts the process, and gives it the methods of a `Popen`."""
+
+    def __init__(self, process):
+        process.start()
+        self.kill, self.terminate = process.kill, process.terminate
+        self.poll = lambda: process.exitcode
+        self.wait = lambda timeout=None: process.join(timeout) or process.exitcode
+
+
+def _run_main(command, environment, log_path):
+    sys.argv = command
+    os.environ.update(environment)
+    with log_path.open("ab") as log:
+        for stream in (sys.stdout, sys.stderr):
+            os.dup2(log.fileno(), stream.fileno())
+    main()
