@@ -101,10 +101,11 @@ _UNSPACED_PARTS = (
     r"(?P<direction>\L<directions>)(?:(?P<weekday>\L<weekdays>)日?|(?P<season>\L<seasons>))",
 )
 _PART = regex.compile(
-    r"(?:(?<![a-z])|(?![a-z]))(?:(?P<word>\L<words>)|(?P<weekday>\L<weekdays>)日?"
+    # Most positions are inside an English word or on punctuation, and this passes over them.
+    r"(?=\b[a-z]|(?<=[\d_])[a-z]|\d|[^\0-~])(?:(?:(?P<word>\L<words>)|(?P<weekday>\L<weekdays>)日?"
     r"|(?P<season>\L<seasons>)(?![物服])(?P<weak>))(?:(?<![a-z])|(?![a-z]))"
     rf"|(?<!\d)(?:{'|'.join(_UNSPACED_PARTS)})(?![物服])"
-    rf"|(?<![a-z\d]|\d\.)(?:{'|'.join(_SPACED_PARTS)})(?![a-z\d])",
+    rf"|(?<![a-z\d]|\d\.)(?:{'|'.join(_SPACED_PARTS)})(?![a-z\d]))",
     regex.ASCII,
     months=_MONTHS,
     weekdays=_WEEKDAYS,
