@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, TypeVar
 from zoneinfo import ZoneInfo
 
@@ -12,6 +12,7 @@ from sqlalchemy import (
     Connection,
     CursorResult,
     Delete,
+    Dialect,
     Executable,
     Insert,
     Row,
@@ -25,6 +26,7 @@ from sqlalchemy import (
     select,
     true,
 )
+from sqlalchemy.sql.compiler import SQLCompiler
 
 from memsvc.policy import Policy, RetentionPolicy
 from memsvc.store.tables.base import Timestamp
@@ -38,7 +40,7 @@ AnySelect = Select[*tuple[Any, ...]]
 NOBODY = 0
 """The id of a user who does not exist. Every query in that scope finds nothing."""
 
-_BULK_ROWS = 200
+_BULK_ROWS = 4
 BEFORE_ALL = datetime(1800, 1, 1, tzinfo=UTC)
 
 
@@ -187,11 +189,16 @@ def _insert(table: Table) -> Insert:
     return table.insert()
 
 
+@lru_cache(maxsize=64)
+def _compile_insert(table: Table, columns: tuple[str, ...], dialect: Dialect) -> SQLCompiler:
+    return _insert(table).compile(dialect=dialect, column_keys=list(columns))
+
+
 def _insert_in_bulk(
     connection: Connection, table: Table, rows: Sequence[Mapping[str, Any]]
 ) -> None:
     """Converts values a column at a time, which is quicker. All of SQLite's writers are waiting."""
-    compiled = _insert(table).compile(connection, column_keys=list(rows[0]))
+    compiled = _compile_insert(table, tuple(rows[0]), connection.dialect)
     columns = []
     for name in compiled.positiontup or ():
         kind, values = table.c[name].type, [row[name] for row in rows]
