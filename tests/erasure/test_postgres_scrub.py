@@ -12,7 +12,6 @@ from sqlalchemy.exc import DBAPIError
 from memsvc.backup.restore import restore
 from memsvc.backup.save import back_up
 from memsvc.erasure.scrub import postgres
-from memsvc.erasure.scrub.replacement import Replacement
 from memsvc.errors import Conflict
 from memsvc.memory import Memory
 from memsvc.store import partitions
@@ -70,7 +69,7 @@ def resizing(memory, *cuts):
     old, scrub = current(memory), postgres.PostgresScrub(memory.database.backend)
     with scrub.claim():
         new = partitions_between([0, *cuts, old[-1].high])
-        yield from scrub.replace(Replacement(TABLES, old, new))
+        yield from scrub.replace(TABLES, old, new)
 
 
 def separate(memory, *people):

@@ -5,25 +5,25 @@ it takes. So a trigger repeats each write in an empty copy, the older rows follo
 one short transaction puts the copy in the original's place. Partitions are resized in the same way.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from functools import partial
 
-from sqlalchemy import Connection, Table, func, select, text
+from sqlalchemy import Table, func, select, text
 from sqlalchemy.exc import DBAPIError, OperationalError
 
 from memsvc.erasure.scrub.replacement import Copy, Replacement
 from memsvc.erasure.scrub.steps import Steps, until
 from memsvc.store.engines.postgres import DISCARDS, Postgres
-from memsvc.store.partitions import UNPARTITIONED, list_partitions, next_resize
+from memsvc.store.partitions import UNPARTITIONED, Partition, list_partitions, next_resize
 from memsvc.store.tables import full_metadata
 from memsvc.store.tables.facts import facts
 from memsvc.store.tables.statements import statements
 from memsvc.store.tables.summaries import summaries
 from memsvc.store.tables.tenants import users
 
-_ADVISORY_LOCK = int.from_bytes(b"scrub")
+_CLAIM = select(func.pg_try_advisory_lock(int.from_bytes(b"scrub")))
 _BATCH_ROWS = 2_000
 # Requests queue behind a lock that is being waited for. This wait is also shorter than
 # deadlock_timeout, so in a deadlock it is the scrub that gives up.
@@ -56,68 +56,60 @@ class PostgresScrub:
     def __init__(self, backend: Postgres) -> None:
         self._backend = backend
         self._partitioned = [each for each in full_metadata().sorted_tables if "user_id" in each.c]
-        with backend.transaction() as connection:
-            _disable_statistics(connection, [users, *self._partitioned])
+        with backend.autocommit() as self._connection:
+            self._disable_statistics([users, *self._partitioned])
 
     @contextmanager
     def claim(self) -> Iterator[bool]:
-        """Whether this process may scrub now. All else runs on the claim's own connection."""
-        with self._backend.engine.connect() as self._connection:
+        """Whether this process may scrub now. The claim ends with the connection that scrubs."""
+        with self._backend.autocommit() as self._connection:
             try:
-                with self._connection.begin():
-                    claimed = self._connection.scalar(
-                        select(func.pg_try_advisory_lock(_ADVISORY_LOCK))
-                    )
-                yield bool(claimed)
+                yield self._connection.execute(_CLAIM).scalar_one()
             finally:
                 self._connection.invalidate()
 
     def run(self, erased: Mapping[int | None, set[str]]) -> Steps:
         """`erased` has the names of the receipts' counts, by user id. None is any user."""
-        with self._connection.begin():
-            partitions = list_partitions(self._connection)
-        for partition in partitions:
+        for partition in list_partitions(self._connection):
             inside = (id for id in erased if id is None or partition.low <= id < partition.high)
             if names := {name for id in inside for name in erased[id]}:
                 tables = _DERIVED_TABLES if names <= _DERIVED_COUNTS else self._partitioned
-                yield from self.replace(Replacement(tables, [partition], [partition]))
+                yield from self.replace(tables, [partition], [partition])
         if any("users" in names for names in erased.values()):
-            yield from self.replace(Replacement([users], [UNPARTITIONED], [UNPARTITIONED]))
+            yield from self.replace([users], [UNPARTITIONED], [UNPARTITIONED])
 
     def needs_upkeep(self) -> bool:
-        with self._backend.transaction() as connection:
+        with self._backend.autocommit() as connection:
             return next_resize(connection) is not None
 
     def upkeep(self) -> Steps:
         """Split or merge partitions, once."""
-        with self._connection.begin():
-            resize = next_resize(self._connection)
-        if resize:
-            yield from self.replace(Replacement(self._partitioned, *resize))
+        if resize := next_resize(self._connection):
+            yield from self.replace(self._partitioned, *resize)
 
-    def replace(self, replacement: Replacement) -> Steps:
+    def replace(self, tables: list[Table], old: list[Partition], new: list[Partition]) -> Steps:
         # The copies of an interrupted run may hold any user's erased rows.
         yield from until(self._discard_copies)
+        replacement = Replacement(self._connection, tables, old, new)
         try:
-            with self._connection.begin():
-                _run(self._connection, replacement.create(self._connection))
-                _disable_statistics(self._connection, replacement.copies)
-                tables = replacement.locked_tables(self._connection)
-            yield from until(partial(self._with_locks, tables, list(replacement.mirror())))
+            self._execute(replacement.create())
+            self._disable_statistics(replacement.copies)
+            locked = replacement.locked_tables()
+            yield from until(lambda: self._execute_alone(replacement.mirror(), locked))
             for copy in replacement.copies:
                 for source in replacement.sources(copy):
                     yield from self._fill(copy, source)
             # A snapshot from before this would find the copies incomplete.
-            earlier = self._open_transactions()
-            yield from until(lambda: earlier.isdisjoint(self._open_transactions()))
-            yield from until(partial(self._swap, replacement, tables))
+            still_open = partial(self._connection.scalars, _OPEN_TRANSACTIONS)
+            earlier = set(still_open())
+            yield from until(lambda: earlier.isdisjoint(still_open().all()))
+            yield from until(lambda: self._execute_alone(replacement.swap(), locked))
         except DBAPIError:
             # The copies may be what has filled the disk.
             with suppress(DBAPIError):
                 self._discard_copies()
             raise
-        with self._connection.begin():
-            _run(self._connection, replacement.validate(self._connection))
+        self._execute(replacement.validate())
 
     def _fill(self, copy: Copy, source: str) -> Steps:
         """A batch locks its rows, so a delete of one waits, and then removes its copy too."""
@@ -135,8 +127,7 @@ class PostgresScrub:
         rows, total = _BATCH_ROWS, 0
         while True:
             try:
-                with self._connection.begin():
-                    end = self._connection.exec_driver_sql(statement, (*last, rows)).first()
+                end = self._connection.exec_driver_sql(statement, (*last, rows)).first()
             except OperationalError as error:
                 if not _is_busy(error):
                     raise
@@ -151,23 +142,20 @@ class PostgresScrub:
             yield 0
         # Told that a table is tiny, the planner would go on scanning it as it grows.
         if total >= _BATCH_ROWS:
-            with self._connection.begin():
-                self._connection.execute(text(f"ANALYZE {copy.name}"))
-
-    def _swap(self, replacement: Replacement, tables: Sequence[str]) -> bool:
-        with self._connection.begin():
-            swap = list(replacement.swap(self._connection))
-        return self._with_locks([*tables, *(copy.name for copy in replacement.copies)], swap)
+            self._execute([f"ANALYZE {copy.name}"])
 
     def _discard_copies(self) -> bool:
-        with self._connection.begin():
-            discards = self._connection.scalars(DISCARDS).all()
-        return not discards or self._with_locks([], discards)
+        discards = self._connection.scalars(DISCARDS).all()
+        return not discards or self._execute_alone(discards, [])
 
-    def _with_locks(self, tables: Sequence[str], changes: Sequence[str]) -> bool:
+    def _disable_statistics(self, tables: Iterable[Table | Copy]) -> None:
+        names = [table.name for table in tables]
+        self._execute(self._connection.scalars(_DISABLE_STATISTICS, {"tables": names}))
+
+    def _execute_alone(self, changes: Iterable[str], tables: list[str]) -> bool:
         """Make the changes with everyone else locked out, if that can be had at once."""
         # Every request starts at `users`, so with that first there is little else to wait for.
-        only = ", ".join(f"ONLY {name}" for name in dict.fromkeys([users.name, *tables]))
+        only = ", ".join(f"ONLY {name}" for name in [users.name, *tables])
         locks = [
             # This lock holds no request up, and waiting for it makes autovacuum give way.
             "SET LOCAL statement_timeout = 5000",
@@ -178,29 +166,19 @@ class PostgresScrub:
             f"SET LOCAL lock_timeout = {_LOCK_WAIT_MS}",
         ]
         try:
-            with self._connection.begin():
-                _run(self._connection, [*locks, *changes])
+            self._execute([*locks, *changes])
         except OperationalError as error:
             if _is_busy(error):
                 return False
             raise
         return True
 
-    def _open_transactions(self) -> set[str]:
-        with self._connection.begin():
-            return set(self._connection.scalars(_OPEN_TRANSACTIONS))
-
-
-def _disable_statistics(connection: Connection, tables: Iterable[Table | Copy]) -> None:
-    names = [table.name for table in tables]
-    _run(connection, connection.scalars(_DISABLE_STATISTICS, {"tables": names}))
+    def _execute(self, statements: Iterable[str]) -> None:
+        """PostgreSQL runs statements that are sent together as one transaction."""
+        if script := ";".join(statements):
+            self._connection.exec_driver_sql(script, execution_options={"no_parameters": True})
 
 
 def _is_busy(error: OperationalError) -> bool:
     lock_not_available, statement_timeout = "55P03", "57014"
     return getattr(error.orig, "sqlstate", None) in (lock_not_available, statement_timeout)
-
-
-def _run(connection: Connection, statements: Iterable[str]) -> None:
-    if script := ";".join(statements):
-        connection.exec_driver_sql(script, execution_options={"no_parameters": True})

@@ -77,8 +77,13 @@ class Replacement:
     """Puts `new` partitions in the place of `old` ones that hold the same users."""
 
     def __init__(
-        self, tables: Sequence[Table], old: Sequence[Partition], new: Sequence[Partition]
+        self,
+        connection: Connection,
+        tables: list[Table],
+        old: list[Partition],
+        new: list[Partition],
     ) -> None:
+        self._connection = connection
         self._tables, self._old, self._new = tables, old, new
         self._old_names = [table.name + each.suffix for table in tables for each in old]
         self.copies = [Copy(table, partition) for table in tables for partition in new]
@@ -86,21 +91,22 @@ class Replacement:
     def sources(self, copy: Copy) -> list[str]:
         return [copy.table.name + each.suffix for each in self._old]
 
-    def locked_tables(self, connection: Connection) -> list[str]:
+    def locked_tables(self) -> list[str]:
         """In the order in which requests reach them."""
-        referring = [key.owner for key in self._foreign_keys(connection)]
-        return [*(table.name for table in self._tables), *self._old_names, *referring]
+        referring = [key.owner for key in self._foreign_keys()]
+        copies = [copy.name for copy in self.copies]
+        return [*(table.name for table in self._tables), *self._old_names, *referring, *copies]
 
-    def create(self, connection: Connection) -> Iterator[str]:
+    def create(self) -> Iterator[str]:
         """The empty copies, with their indexes."""
-        self._refuse_attachments(connection)
+        self._refuse_attachments()
         for copy in self.copies:
             source = self.sources(copy)[0]
             # The check spares a scan of the copy when it is attached.
             yield f"""CREATE TABLE {copy.name} (LIKE {source} INCLUDING ALL EXCLUDING INDEXES,
                 CONSTRAINT {copy.name} CHECK ({copy.holds()}))"""
-            yield from connection.scalars(_SETTINGS, {"table": source, "copy": copy.name})
-            for index in connection.execute(_INDEXES, {"table": source}):
+            yield from self._connection.scalars(_SETTINGS, {"table": source, "copy": copy.name})
+            for index in self._connection.execute(_INDEXES, {"table": source}):
                 name, unique = f"{copy.name}_{index.oid}", "UNIQUE" if index.is_unique else ""
                 yield (
                     f"ALTER TABLE {copy.name} ADD CONSTRAINT {name} {index.as_constraint}"
@@ -122,51 +128,51 @@ class Replacement:
                 yield f"""CREATE TRIGGER {copy.name} AFTER INSERT OR UPDATE OR DELETE ON {source}
                     FOR EACH ROW EXECUTE FUNCTION {copy.name}()"""
 
-    def swap(self, connection: Connection) -> Iterator[str]:
+    def swap(self) -> Iterator[str]:
         """Drops the old tables, and gives the copies their names and foreign keys."""
-        self._refuse_attachments(connection)
-        keys = self._foreign_keys(connection)
+        self._refuse_attachments()
+        keys = self._foreign_keys()
         yield from (f"ALTER TABLE {key.owner} DROP CONSTRAINT {key.name}" for key in keys)
         yield f"DROP TABLE {', '.join(self._old_names)}"
         for copy in self.copies:
-            yield from self._install(connection, copy)
+            yield from self._install(copy)
         # NOT VALID spares a scan under the lock. The keys are enforced all the same.
         yield from self._in_each_new_partition(
             f"ALTER TABLE {key.owner} ADD CONSTRAINT {key.name} {key.definition} NOT VALID"
             for key in keys
         )
 
-    def validate(self, connection: Connection) -> Iterator[str]:
+    def validate(self) -> Iterator[str]:
         return self._in_each_new_partition(
             f"ALTER TABLE {key.owner} VALIDATE CONSTRAINT {key.name}"
-            for key in self._foreign_keys(connection)
+            for key in self._foreign_keys()
         )
 
-    def _install(self, connection: Connection, copy: Copy) -> Iterator[str]:
+    def _install(self, copy: Copy) -> Iterator[str]:
         table, suffix = copy.table.name, copy.partition.suffix
-        quote = connection.dialect.identifier_preparer.quote
+        quote = self._connection.dialect.identifier_preparer.quote
         if copy.partition is not UNPARTITIONED:
             yield f"ALTER TABLE {table} ATTACH PARTITION {copy.name} {copy.partition.bounds}"
         yield f"ALTER TABLE {copy.name} DROP CONSTRAINT {copy.name}"
         yield f"ALTER TABLE {copy.name} RENAME TO {table}{suffix}"
         yield f"DROP FUNCTION {copy.name}"
-        for index in connection.execute(_INDEXES, {"table": self.sources(copy)[0]}):
+        for index in self._connection.execute(_INDEXES, {"table": self.sources(copy)[0]}):
             name = index.name.replace(self._old[0].suffix, suffix)
             if suffix not in name:
                 name = name[: _LONGEST_NAME - len(suffix)] + suffix
             yield f"ALTER INDEX {copy.name}_{index.oid} RENAME TO {quote(name)}"
 
-    def _foreign_keys(self, connection: Connection) -> Sequence[AnyRow]:
+    def _foreign_keys(self) -> Sequence[AnyRow]:
         """Those of the first partition, whose name stays. For `users`, also those to it."""
         names = [table.name + self._old[0].suffix for table in self._tables]
-        return connection.execute(_FOREIGN_KEYS, {"tables": names}).all()
+        return self._connection.execute(_FOREIGN_KEYS, {"tables": names}).all()
 
     def _in_each_new_partition(self, statements: Iterator[str]) -> Iterator[str]:
         for statement in statements:
             yield from (statement.replace(self._old[0].suffix, new.suffix) for new in self._new)
 
-    def _refuse_attachments(self, connection: Connection) -> None:
+    def _refuse_attachments(self) -> None:
         named = {"tables": self._old_names, "prefix": COPY_PREFIX}
-        if table := connection.scalar(_WITH_ATTACHMENTS, named):
+        if table := self._connection.scalar(_WITH_ATTACHMENTS, named):
             kinds = "view, trigger, row policy, foreign key or publication"
             raise Conflict(f"A {kinds} depends on {table}, which a scrub must replace.")
