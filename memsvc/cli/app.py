@@ -19,13 +19,10 @@ _MODULES = {
     "keys": ("keys",),
     "listing": ("users", "timezone", "sessions", "profile", "facts", "receipts", "policy"),
     "transfer": ("import", "export"),
-    "recall": ("search",),
-    "contexts": ("context", "recall"),
+    "contexts": ("search", "context", "recall"),
     "analysis": ("analyze",),
     "erasure": ("erase", "retention"),
-    "doctor": ("doctor",),
-    "backup": ("backup", "restore"),
-    "embeddings": ("reindex",),
+    "maintenance": ("doctor", "backup", "restore", "reindex"),
 }
 
 

@@ -69,11 +69,11 @@ def note(text: str) -> None:
 
 
 @contextmanager
-def progress_bars() -> Iterator[Callable[[str], Callable[[int, int], None]]]:
-    """Gives a function that adds a bar. Bars go to standard error, if that is a terminal."""
+def progress_bars(*, always: bool = False) -> Iterator[Callable[[str], Callable[[int, int], None]]]:
+    """Gives a function that adds a bar. They go to standard error, if a terminal or `always`."""
     columns = (*progress.Progress.get_default_columns(), progress.MofNCompleteColumn())
-    console = Console(stderr=True)
-    with progress.Progress(*columns, console=console, disable=not console.is_terminal) as bars:
+    console, shown = Console(stderr=True), always or sys.stderr.isatty()
+    with progress.Progress(*columns, console=console, disable=not shown) as bars:
 
         def add(label: str) -> Callable[[int, int], None]:
             task = bars.add_task(label, visible=False)
