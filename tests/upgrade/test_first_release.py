@@ -6,6 +6,7 @@
 import gzip
 import json
 import shutil
+import sqlite3
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -93,7 +94,7 @@ def check_store(memory, client):
     assert {receipt["state"] for receipt in receipts} == {"scrubbed"}
 
 
-def test_its_store_opens_whole_and_goes_on_working(settings):
+def put_in_place(settings):
     settings.data_dir.mkdir()
     shutil.copy(FILES / "erasures.log", settings.data_dir)
     if settings.database_url:
@@ -102,6 +103,9 @@ def test_its_store_opens_whole_and_goes_on_working(settings):
     else:
         (settings.data_dir / "memsvc.db").write_bytes(unpacked("memsvc.db"))
 
+
+def test_its_store_opens_whole_and_goes_on_working(settings):
+    put_in_place(settings)
     with opened(settings, EXPECTED["keys"]["admin"]) as (memory, client):
         # On PostgreSQL this table was being scrubbed when the store was stopped.
         ok(client.put(f"{AIKO}/facts/diet", json={"value": "Vegan.", "kind": "constraint"}))
@@ -119,6 +123,21 @@ def test_its_store_opens_whole_and_goes_on_working(settings):
 
         ok(client.delete("/v1/admin/users/aiko?wait=true"))
         assert not on_disk(memory, "temple", "A-10293", "Vegetarian.", "金沢")
+
+
+def test_thinking_that_it_stored_in_tags_is_no_longer_searched(settings):
+    put_in_place(settings)
+    url = settings.database_url and settings.database_url.get_secret_value()
+    store = psycopg.connect(url) if url else sqlite3.connect(settings.data_dir / "memsvc.db")
+    with closing(store):
+        replies = "UPDATE messages SET text = {} WHERE role = 'assistant'"
+        store.execute(replies.format("%s" if url else "?"), [b"<think>zebra</think> Try a ryokan."])
+        store.commit()
+
+    with opened(settings, EXPECTED["keys"]["admin"]) as (_, client):
+        found = ok(client.post(f"{AIKO}/search", json={"query": "zebra ryokan", "k": 1}))
+        [result] = found["results"]
+        assert (result["text"], result["span"]) == ("Try a ryokan.", [0, 13])
 
 
 def test_its_backup_restores_with_its_erasure_log(installation, settings, tmp_path):
