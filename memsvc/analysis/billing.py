@@ -1,7 +1,7 @@
 """What a series of Anthropic requests would be billed, under the documented rules of its cache."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from pydantic_core import to_json
 
@@ -14,8 +14,7 @@ _SMALLEST_CACHED_TOKENS = 512
 _READ_PRICE, _WRITE_PRICE = 0.1, 1.25
 
 
-@dataclass(frozen=True, slots=True)
-class Bill:
+class Bill(NamedTuple):
     read: int
     written: int
     uncached: int
@@ -43,36 +42,24 @@ class PromptCache:
         self._sizes: dict[bytes, int] = {}
 
     def bill(self, request: Json) -> Bill:
-        prefixes: list[tuple[int, int, int]] = []
-        markers = []
-        digest, tokens, position, last_type = 0, 0, 0, None
+        prefix, tokens, position, last_type = 0, 0, 0, None
+        hit_tokens, hit_position, read, cached = 0, 0, 0, 0
         for role, block in _blocks(request):
             plain = {key: value for key, value in block.items() if key != "cache_control"}
             if (own := to_json([role, plain])) not in self._sizes:
                 self._sizes[own] = estimate_block(role, plain)
-            digest = hash((digest, own))
-            tokens += self._sizes[own]
-            kind = block.get("type")
+            prefix, tokens, kind = hash((prefix, own)), tokens + self._sizes[own], block.get("type")
+            # A run of calls, or of results, is one position.
             position += not (kind == last_type and kind in ("tool_use", "tool_result"))
             last_type = kind
-            if block.get("cache_control"):
-                markers.append(len(prefixes))
-            prefixes.append((digest, tokens, position))
-
-        read = cached = 0
-        for marker in markers:
-            for digest, size, position in prefixes[marker::-1]:
-                if prefixes[marker][2] - position >= _LOOKBACK_POSITIONS:
-                    break
-                if digest in self._entries:
-                    read = max(read, size)
-                    break
-        for digest, size, _ in (prefixes[marker] for marker in markers):
-            if size >= _SMALLEST_CACHED_TOKENS:
-                self._entries.add(digest)
-                cached = size
-        written = max(cached - read, 0)
-        return Bill(read, written, tokens - read - written)
+            if prefix in self._entries:
+                hit_tokens, hit_position = tokens, position
+            # A marker reads the nearest entry before it, and writes one.
+            if block.get("cache_control") and tokens >= _SMALLEST_CACHED_TOKENS:
+                read = hit_tokens if position - hit_position < _LOOKBACK_POSITIONS else read
+                cached = tokens
+                self._entries.add(prefix)
+        return Bill(read, cached - read, tokens - cached)
 
 
 def _blocks(request: Json) -> Iterator[tuple[str, Json]]:

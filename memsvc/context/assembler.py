@@ -6,7 +6,7 @@ from dataclasses import replace
 from memsvc.context import reporting
 from memsvc.context.models import Context
 from memsvc.context.prompt.draft import Draft, Slot
-from memsvc.context.prompt.instructions import Instructions, write_instructions
+from memsvc.context.prompt.instructions import Instructions
 from memsvc.context.prompt.layout import FILLER
 from memsvc.context.prompt.memory_blocks import write_snippets
 from memsvc.context.prompt.rendering import render
@@ -173,7 +173,7 @@ def _instructions(session: ResumedSession) -> Instructions:
     transcript, options = session.transcript, session.options
     pinned = app_facts(transcript.scope, transcript.session_id) if options.pins else []
     pinned = [fact for fact in pinned if fact.message_id not in session.undone_ids]
-    return write_instructions(options, session.history.prompts, pinned)
+    return Instructions(options, session.history.prompts, pinned)
 
 
 def _needs(instructions: Instructions, history: History) -> dict[str, int]:

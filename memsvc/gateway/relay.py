@@ -27,79 +27,33 @@ _MALFORMED = (ValueError, LookupError, TypeError, AttributeError)
 _retries: set[asyncio.Task[None]] = set()
 
 
-class Recorder:
-    """Stores a reply once. If that fails, the client still gets the answer that it paid for."""
-
-    def __init__(self, turn: Turn) -> None:
-        self._turn = turn
-        self._stored = False
-
-    def read_whole(self, answer: bytes) -> None:
-        with suppress(*_MALFORMED):
-            self._turn.call.answer = json.loads(answer)
-
-    async def read_event(self, data: str) -> None:
-        with suppress(*_MALFORMED):
-            if self._turn.call.add_event(data):
-                await self.finish()
-
-    async def finish(self) -> None:
-        if self._stored or not self._turn.call.answer:
-            return
-        self._stored = True
-        with anyio.CancelScope(shield=True):  # The client may have hung up.
-            if not await run_in_threadpool(self._try_storing):
-                _retries.add(task := asyncio.create_task(self._keep_trying()))
-                task.add_done_callback(_retries.discard)
-
-    async def _keep_trying(self) -> None:
-        for seconds in _RETRY_SECONDS:
-            await asyncio.sleep(seconds)
-            if await run_in_threadpool(self._try_storing):
-                return
-        log.error("reply not stored")
-
-    def _try_storing(self) -> bool:
-        """False if a later try may succeed."""
-        try:
-            self._turn.store_reply()
-        except (*OUTAGES, TryAgain):
-            return False
-        except Erased:
-            pass
-        except Exception as error:
-            log.error("reply not stored", exc_info=error)
-        return True
-
-
 async def relay(answer: httpx2.Response, send: Send, turn: Turn | None) -> None:
     """Without a `turn`, nothing is stored."""
-    recorder, headers = (Recorder(turn), turn.headers) if turn else (None, {})
-    # Without this header nginx would hold events back.
-    own = (
-        {"x-accel-buffering": "no"}
-        if is_stream(answer)
-        else {"content-length": str(len(answer.content))}
-    )
-    raw = [(name.encode(), value.encode()) for name, value in (headers | own).items()]
+    headers = turn.headers if turn else {}
+    if is_stream(answer):
+        headers["x-accel-buffering"] = "no"  # Without it nginx would hold events back.
+    else:
+        headers["content-length"] = str(len(answer.content))
+    raw = [(name.encode(), value.encode()) for name, value in headers.items()]
     try:
         start = {"status": answer.status_code, "headers": passed_headers(answer) + raw}
         await send({"type": "http.response.start", **start})
         if is_stream(answer):
-            last = await _relay_events(answer, send, recorder)
+            last = await _relay_events(answer, send, turn)
         else:
             last = answer.content
-            if recorder and answer.is_success:
-                recorder.read_whole(last)
+            if turn and answer.is_success:
+                with suppress(*_MALFORMED):
+                    turn.call.answer = json.loads(last)
     finally:
         with anyio.CancelScope(shield=True):
             await answer.aclose()
-            if recorder:
-                await recorder.finish()
+            if turn:
+                await _store_reply(turn)
     await send({"type": "http.response.body", "body": last})
 
 
-async def _relay_events(answer: httpx2.Response, send: Send, recorder: Recorder | None) -> bytes:
+async def _relay_events(answer: httpx2.Response, send: Send, turn: Turn | None) -> bytes:
     """Returns an error event if the stream broke off."""
 
     async def chunks() -> AsyncIterator[bytes]:
@@ -115,8 +69,41 @@ async def _relay_events(answer: httpx2.Response, send: Send, recorder: Recorder 
     )
     try:
         async for event in httpx2.EventSource(tapped, max_event_size=None):
-            if recorder:
-                await recorder.read_event(event.data)
+            with suppress(*_MALFORMED):
+                if turn and turn.call.add_event(event.data):
+                    await _store_reply(turn)
     except httpx2.RequestError as error:
         return error_event(explain(error))
     return b""
+
+
+async def _store_reply(turn: Turn) -> None:
+    """If that fails, the client still gets the answer that it paid for."""
+    if turn.is_stored or not turn.call.answer:
+        return
+    turn.is_stored = True
+    with anyio.CancelScope(shield=True):  # The client may have hung up.
+        if not await run_in_threadpool(_try_storing, turn):
+            _retries.add(task := asyncio.create_task(_keep_trying(turn)))
+            task.add_done_callback(_retries.discard)
+
+
+async def _keep_trying(turn: Turn) -> None:
+    for seconds in _RETRY_SECONDS:
+        await asyncio.sleep(seconds)
+        if await run_in_threadpool(_try_storing, turn):
+            return
+    log.error("reply not stored")
+
+
+def _try_storing(turn: Turn) -> bool:
+    """False if a later try may succeed."""
+    try:
+        turn.store_reply()
+    except (*OUTAGES, TryAgain):
+        return False
+    except Erased:
+        pass
+    except Exception as error:
+        log.error("reply not stored", exc_info=error)
+    return True

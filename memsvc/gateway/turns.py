@@ -40,6 +40,8 @@ class Turn:
     asked: ContextRequest
     context: Context
     reply_id: str = field(default_factory=lambda: uuid.uuid4().hex)
+    is_stored: bool = False
+    """Whether storing the reply has begun."""
 
     @property
     def headers(self) -> dict[str, str]:

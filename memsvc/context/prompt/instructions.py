@@ -1,7 +1,6 @@
 """What precedes the conversation: the tools, the system prompt and the app's pinned facts."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from memsvc.context.options import Options
 from memsvc.facts.pinned import PinnedFact
@@ -20,46 +19,27 @@ _CONVERSATION_MARKERS = 2
 """Of the provider's cache markers, the app may use only the rest."""
 
 
-@dataclass(frozen=True, slots=True)
 class Instructions:
-    tools: list[Json]
-    prompt: list[Json]
-    """Text blocks."""
-    pinned: list[Json]
-    facts: Sequence[PinnedFact]
-    tools_tokens: int
-    prompt_tokens: int
-    pinned_tokens: int
+    def __init__(self, options: Options, stored: Sequence[str], facts: Sequence[PinnedFact]):
+        """`stored` are the system messages that open the session."""
+        given = [{"text": options.system}] if isinstance(options.system, str) else options.system
+        prompt = fields.each({"system": given}, "system", _read_block)
+        for text in stored:
+            if all(text != block["text"] for block in prompt):
+                prompt.append({"type": "text", "text": text})
+        self.prompt = [block for block in prompt if block["text"].strip()]
+        self.tools = [dict(translate_tool(tool, options.format)) for tool in options.tools]
 
-    @property
-    def system(self) -> list[Json]:
-        return self.prompt + self.pinned
+        kept = FORMATS[options.format].cache_markers - _CONVERSATION_MARKERS
+        marked = [block for block in self.tools + self.prompt if "cache_control" in block]
+        for block in marked[:-kept] if kept > 0 else marked:
+            del block["cache_control"]
 
-    @property
-    def tokens(self) -> int:
-        return self.tools_tokens + self.prompt_tokens + self.pinned_tokens
-
-
-def write_instructions(
-    options: Options, stored: Sequence[str], facts: Sequence[PinnedFact]
-) -> Instructions:
-    given = [{"text": options.system}] if isinstance(options.system, str) else options.system
-    prompt = fields.each({"system": given}, "system", _read_block)
-    for text in stored:
-        if all(text != block["text"] for block in prompt):
-            prompt.append({"type": "text", "text": text})
-    prompt = [block for block in prompt if block["text"].strip()]
-    tools = [dict(translate_tool(tool, options.format)) for tool in options.tools]
-
-    kept = FORMATS[options.format].cache_markers - _CONVERSATION_MARKERS
-    marked = [block for block in tools + prompt if "cache_control" in block]
-    for block in marked[:-kept] if kept > 0 else marked:
-        del block["cache_control"]
-
-    pinned = [{"type": "text", "text": write_pinned(facts)}] if facts else []
-    return Instructions(
-        tools, prompt, pinned, facts, _count_tools(tools), _count(prompt), _count(pinned)
-    )
+        pinned = [{"type": "text", "text": write_pinned(facts)}] if facts else []
+        self.facts, self.system = facts, self.prompt + pinned
+        self.prompt_tokens, self.pinned_tokens = _count(self.prompt), _count(pinned)
+        self.tools_tokens = _count_tools(self.tools)
+        self.tokens = self.tools_tokens + self.prompt_tokens + self.pinned_tokens
 
 
 def write_pinned(facts: Sequence[PinnedFact]) -> str:

@@ -58,8 +58,8 @@ def _words_last(slots: list[Slot]) -> list[Slot]:
 
 def _with_cache_markers(draft: Draft, layout: Layout) -> tuple[list[Json], list[Slot]]:
     """The system prompt and the messages."""
-    instructions, slots = layout.instructions, draft.slots.copy()
-    system = instructions.system
+    instructions = layout.instructions
+    system, slots = instructions.system.copy(), draft.slots.copy()
     own = [b["cache_control"] for b in instructions.tools + system if "cache_control" in b]
     marker = {"type": "ephemeral"}
     # A longer life may not follow a shorter one.

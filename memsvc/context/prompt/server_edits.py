@@ -1,7 +1,7 @@
 """Anthropic's own editing, compaction and betas: the parameters out, and the blocks back."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from memsvc.context.options import LOWEST_COMPACTION_TRIGGER, Compacting, Options
 from memsvc.context.prompt.draft import Change, Slot
@@ -23,8 +23,7 @@ _BETAS = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Compacted:
+class Compacted(NamedTuple):
     entry: Entry
     first_seq: int
     """Where the messages that its block does not cover begin."""

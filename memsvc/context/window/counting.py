@@ -10,7 +10,7 @@ from sqlalchemy import bindparam, select
 from memsvc import clock
 from memsvc.context.options import ContextRequest, resolve
 from memsvc.context.prompt.dates import Calendar
-from memsvc.context.prompt.instructions import write_instructions
+from memsvc.context.prompt.instructions import Instructions
 from memsvc.context.prompt.layout import Layout
 from memsvc.context.prompt.rendering import render
 from memsvc.context.session import records
@@ -95,7 +95,7 @@ def _messages_alone(scope: Scope, session_id: int, state: State) -> tuple[Json, 
     asked = ContextRequest(budget_tokens=state.budget_tokens or None, cache_ttl="off")
     options = resolve(asked, scope)
     history = load_history(Transcript(scope, session_id, state.seq), state.window, options)
-    instructions = write_instructions(options, (), ())
+    instructions = Instructions(options, (), ())
     layout = Layout(history, options, instructions, Calendar(UTC), 0, b"")
     draft = layout.draft(state.window)
     return render(draft, layout), 0 if scope.lapsed else draft.tokens
