@@ -45,6 +45,16 @@ def test_background_work_and_other_sessions_cause_no_second_plan(chat, client, s
     assert str(context.parts.summary.id) == summaries[-1]["id"]
 
 
+@pytest.mark.parametrize(("written_to", "attempts"), [("other", 1), ("s", 2)])
+def test_a_first_turn_is_planned_again_only_if_its_session_was_opened_meanwhile(
+    chat, meanwhile, written_to, attempts
+):
+    chat("other").add(ORDER)
+    plans = meanwhile(lambda: chat(written_to).add(said("user", "One more thing.")))
+    context = chat(k=0).context(said("user", "Hello?"))
+    assert len(plans) == attempts == len(context.parts.recent)
+
+
 def test_a_busy_session_is_planned_again_but_never_starves(chat, meanwhile):
     app = chat()
     app.add(*small_talk(2))
