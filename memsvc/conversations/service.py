@@ -8,6 +8,9 @@ from memsvc.conversations.history.sent import SentHistory
 from memsvc.conversations.listing import Session, describe_sessions
 from memsvc.conversations.plans import WritePlan, look_up
 from memsvc.conversations.preparing import Write, prepare_batch
+from memsvc.erasure.log import ErasureLog
+from memsvc.erasure.privacy import make_private
+from memsvc.erasure.tombstones import Marks
 from memsvc.erasure.write_guards import WriteGuards
 from memsvc.errors import InvalidInput
 from memsvc.llm.formats import Format
@@ -64,5 +67,10 @@ class Conversations:
         """Opens the session if need be, so that it can be private from its first word."""
         with self._guards.writing(user) as scope:
             session = open_session(scope, name)
-            scope.run(_UPDATE, session=session.id, private=private)
-            return describe_sessions(scope, [(session.id, name, private)])[0]
+            if private:
+                make_private(scope, Marks(self._database, user), [name])
+            else:
+                scope.run(_UPDATE, session=session.id, private=False)
+            [described] = describe_sessions(scope, [(session.id, name, private)])
+        ErasureLog(self._database).flush()
+        return described

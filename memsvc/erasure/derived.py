@@ -7,13 +7,14 @@ A new kind also needs its table in `store/tables/` with a migration, a field in 
 `Counts`, its job in `memory.py`, and a line in `export/lines.py` unless an import can make it anew.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from sqlalchemy import Column, ColumnElement, Table, and_, func, true
 
-from memsvc.store.expressions import contains
+from memsvc.store.expressions import among, contains
 from memsvc.store.scope import AnySelect, select_stored
 from memsvc.store.tables.chunks import chunks
 from memsvc.store.tables.contexts import contexts, shown_snippets, windows
@@ -23,12 +24,13 @@ from memsvc.store.tables.statements import DOUBTFUL, REMOVED, profile_backlog, s
 from memsvc.store.tables.summaries import summaries
 
 Condition = ColumnElement[bool]
+MessageIds = Sequence[int] | AnySelect
 
 
 @dataclass(frozen=True, eq=False)
 class Derived:
     table: Table
-    made_from: Callable[[Any], Condition]
+    made_from: Callable[[MessageIds], Condition]
     """Given the ids of some messages, picks the rows that leave with them."""
     counts: Mapping[str, Condition]
     """The fields of a receipt's `Counts` that the rows add to, and which rows count for each."""
@@ -37,7 +39,7 @@ class Derived:
 
     The thinking that it wrote from there on leaves with the rows.
     """
-    outdated_in: Callable[[Any], Condition] | None = None
+    outdated_in: Callable[[MessageIds], Condition] | None = None
     """Like `made_from`, for messages that were just redacted. By default all of their rows go."""
     named_by: tuple[Column[Any], ...] = ()
     """For a row that can be erased alone: what tells it from the others of its `message_id`."""
@@ -57,17 +59,21 @@ def first_id(table: Table, rows: Condition) -> ColumnElement[int]:
     return select_stored(table, func.min(table.c.id + 0)).where(rows).scalar_subquery()
 
 
-def _no_longer_said(message_ids: Any) -> Condition:
+def _in(column: Column[int], ids: MessageIds) -> Condition:
+    return among(column, ids) if isinstance(ids, Sequence) else column.in_(ids)
+
+
+def _no_longer_said(message_ids: MessageIds) -> Condition:
     """Facts are redacted with their message, so that their keys, edits and removals last."""
     source = select_stored(messages, messages.c.text).where(messages.c.id == facts.c.message_id)
     return (
-        facts.c.message_id.in_(message_ids)
+        _in(facts.c.message_id, message_ids)
         & facts.c.origin.in_(("rules", "model"))
         & ~contains(source.scalar_subquery(), facts.c.value)
     )
 
 
-def _covering(message_ids: Any) -> Condition:
+def _covering(message_ids: MessageIds) -> Condition:
     other = summaries.alias()
     covers = and_(
         other.c.user_id == messages.c.user_id,
@@ -75,19 +81,19 @@ def _covering(message_ids: Any) -> Condition:
         messages.c.seq.between(other.c.first_seq, other.c.last_seq),
     )
     covering = select_stored(messages, other.c.id).join(other, covers)
-    return summaries.c.id.in_(covering.where(messages.c.id.in_(message_ids)))
+    return summaries.c.id.in_(covering.where(_in(messages.c.id, message_ids)))
 
 
 _SHOWN = select_stored(shown_snippets, *shown_snippets.c["session_id", "seq"])
 
 CHUNKS = Derived(
     chunks,
-    made_from=chunks.c.message_id.in_,
+    made_from=partial(_in, chunks.c.message_id),
     counts={"chunks": true(), "vectors": chunks.c.encoder != 0},
 )
 SNIPPETS = Derived(
     shown_snippets,
-    made_from=shown_snippets.c.message_id.in_,
+    made_from=partial(_in, shown_snippets.c.message_id),
     counts={"snippets": true()},
     shown_in=_SHOWN.where,
 )
@@ -95,7 +101,7 @@ SUMMARIES = Derived(summaries, made_from=_covering, counts={"summaries": true()}
 # Only a promoted fact is shown outside the session of its message.
 FACTS = Derived(
     facts,
-    made_from=facts.c.message_id.in_,
+    made_from=partial(_in, facts.c.message_id),
     counts={"facts": facts.c.origin != "removed"},
     shown_in=lambda rows: contexts_since(first_id(facts, rows & facts.c.session_id.is_(None))),
     outdated_in=_no_longer_said,
@@ -103,7 +109,7 @@ FACTS = Derived(
 # A context records the statements that it shows as it does snippets.
 STATEMENTS = Derived(
     statements,
-    made_from=statements.c.message_id.in_,
+    made_from=partial(_in, statements.c.message_id),
     counts={"statements": statements.c.kind.not_in((DOUBTFUL, REMOVED))},
     shown_in=lambda rows: _SHOWN.where(
         shown_snippets.c.message_id.in_(

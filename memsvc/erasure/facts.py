@@ -1,28 +1,27 @@
 """Erases facts, which can exist and be erased without any message."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
-from sqlalchemy import bindparam, not_
+from sqlalchemy import func, not_
 
 from memsvc import limits
 from memsvc.access.authority import check_removal
-from memsvc.erasure.derived import SUMMARIES, contexts_since
+from memsvc.erasure.derived import FACTS, SUMMARIES, Condition, contexts_since
 from memsvc.erasure.transaction import Erasure
+from memsvc.store.expressions import among
 from memsvc.store.scope import (
     AnyRow,
     Scope,
     delete_own,
     owned,
     select_stored,
-    slices,
     unexpired,
     update_own,
 )
 from memsvc.store.tables.contexts import contexts
 from memsvc.store.tables.conversations import sessions
 from memsvc.store.tables.facts import facts
-from memsvc.store.tables.summaries import summaries
 
 _ROWS = select_stored(
     facts,
@@ -32,6 +31,8 @@ _ROWS = select_stored(
 VERSIONS = _ROWS.where(facts.c.origin != "removed")
 """Narrow it, and pass its rows to `erase_versions`."""
 EXPIRED_VERSIONS = VERSIONS.where(not_(unexpired(facts)))
+_BY_APP = select_stored(facts, facts.c.id, facts.c.key).where(facts.c.origin == "app")
+_DELETE = delete_own(facts).where(among(facts.c.id, "ids"))
 
 
 def erase_fact(erasure: Erasure, key: str, session_id: int | None) -> None:
@@ -43,8 +44,8 @@ def erase_fact(erasure: Erasure, key: str, session_id: int | None) -> None:
     # These stay without their text, so that neither an echo nor a model pins the fact again.
     kept = [row.id for row in rows if row.message_id and row.origin not in ("app", "edit")]
     _note(erasure, rows)
-    _delete(erasure.scope, [row.id for row in rows if row.id not in kept])
-    blank = update_own(facts).where(facts.c.id.in_(kept))
+    erasure.scope.run(_DELETE, ids=[row.id for row in rows if row.id not in kept])
+    blank = update_own(facts).where(among(facts.c.id, kept))
     erasure.scope.run(blank, origin="removed", value="", expires_at=None)
     erasure.delete(SUMMARIES, SUMMARIES.made_from(sources))
 
@@ -52,7 +53,7 @@ def erase_fact(erasure: Erasure, key: str, session_id: int | None) -> None:
 def erase_versions(erasure: Erasure, versions: Sequence[AnyRow]) -> None:
     """Unlike `erase_fact`, this leaves nothing to keep them from being extracted again."""
     _note(erasure, versions)
-    _delete(erasure.scope, [row.id for row in versions])
+    erasure.scope.run(_DELETE, ids=[row.id for row in versions])
 
 
 def erase_session(erasure: Erasure, session_id: int, name: str) -> None:
@@ -80,13 +81,25 @@ def note_shown(erasure: Erasure, versions: Sequence[AnyRow]) -> None:
         erasure.note_seen(erasure.scope.run(shown))
 
 
-def drop_summaries(scope: Scope, session_id: int | None, seqs: Iterable[int | None]) -> None:
-    """Those that cover these messages are written anew when the session is next used."""
-    covering = delete_own(summaries).where(
-        summaries.c.session_id == session_id,
-        bindparam("seq").between(summaries.c.first_seq, summaries.c.last_seq),
+def mark_searched_histories(erasure: Erasure, where: Condition) -> None:
+    """A full history has lost its oldest values, so no search can tell if they held a phrase.
+
+    A backup may still have them. These tombstones name the values that a restore may keep.
+    """
+    full = _BY_APP.with_only_columns(facts.c.key).where(where).correlate(None)
+    full = full.group_by(facts.c.session_id, facts.c.key).having(
+        func.count() >= limits.FACT_VERSIONS
     )
-    scope.run_many(covering, [{"seq": seq} for seq in set(seqs)])
+    for id, key in erasure.scope.run(_BY_APP.where(facts.c.key.in_(full))):
+        erasure.tombstones.update((erasure.marks.searched(key), erasure.marks.searched(key, id)))
+
+
+def drop_unsearched_versions(erasure: Erasure, each_erasure: Sequence[set[int]]) -> None:
+    """In a restore, given the marks of each later erasure."""
+    for id, key in erasure.scope.run(_BY_APP).all():
+        fact, version = erasure.marks.searched(key), erasure.marks.searched(key, id)
+        if any(fact in marks and version not in marks for marks in each_erasure):
+            erasure.delete(FACTS, facts.c.id == id)
 
 
 def _find(scope: Scope, key: str, session_id: int | None) -> Sequence[AnyRow]:
@@ -107,8 +120,3 @@ def _note(erasure: Erasure, rows: Sequence[AnyRow]) -> None:
     versions = [row for row in rows if row.origin != "removed"]
     erasure.counts["facts"] += len(versions)
     note_shown(erasure, versions)
-
-
-def _delete(scope: Scope, ids: Sequence[int]) -> None:
-    for part in slices(ids):
-        scope.run(delete_own(facts).where(facts.c.id.in_(part)))

@@ -13,7 +13,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, Literal
 
 from pydantic import ConfigDict, ValidationError
 from sqlalchemy import select
@@ -39,7 +39,7 @@ class Record(Model):
 
     id: str
     app: str
-    kind: ErasureKind
+    kind: ErasureKind | Literal["privacy"]
     subject: int | None
     erased_user_id: int | None
     counts: dict[str, int]

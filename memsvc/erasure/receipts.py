@@ -2,7 +2,7 @@
 
 import secrets
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Any, Literal
 
@@ -16,7 +16,7 @@ from memsvc.schema import Id, Model
 from memsvc.settings import Settings
 from memsvc.store.database import Database
 from memsvc.store.engines import Postgres
-from memsvc.store.scope import AnyRow, UserRef
+from memsvc.store.scope import AnyRow, Scope, UserRef
 from memsvc.store.tables.erasures import erasures
 
 ErasureKind = Literal[
@@ -31,6 +31,8 @@ ErasureKind = Literal[
     "after",
     "retention",
 ]
+PRIVACY = "privacy"
+"""The kind of a row that is no receipt. It tells a restore that a session was made private."""
 ReceiptState = Literal["deleted", "scrubbed"]
 
 _OCCASIONS: dict[ErasureKind, str] = {
@@ -46,7 +48,9 @@ _OCCASIONS: dict[ErasureKind, str] = {
     "retention": "The end of a retention period",
 }
 _DEFAULT_SCRUB_HOUR = 3
-_RECEIPTS = select(*(column for column in erasures.c if column is not erasures.c.marks))
+_RECEIPTS = select(*(column for column in erasures.c if column is not erasures.c.marks)).where(
+    erasures.c.kind != PRIVACY
+)
 
 
 class Counts(Model):
@@ -108,9 +112,7 @@ def id_prefix(moment: datetime) -> str:
     return f"{int(moment.timestamp() * 1e6):014x}"
 
 
-def add_receipt(
-    database: Database, connection: Connection, *, kind: ErasureKind, **row: Any
-) -> str:
+def add_receipt(database: Database, connection: Connection, *, kind: str, **row: Any) -> str:
     """`row` has the other columns of `erasures`. Returns the id."""
     now = clock.now()
     erasure_id = id_prefix(now) + secrets.token_hex(6)
@@ -121,6 +123,22 @@ def add_receipt(
     new = {"id": erasure_id, "kind": kind, "deleted_at": now, "marks": b""}
     connection.execute(erasures.insert(), new | terms | row)
     return erasure_id
+
+
+def add_user_receipt(
+    database: Database, scope: Scope, kind: ErasureKind, counts: Mapping[str, int], marks: bytes
+) -> str:
+    counts = {name: count for name, count in counts.items() if count}
+    return add_receipt(
+        database,
+        scope.connection,
+        app=scope.user.app,
+        kind=kind,
+        counts=counts,
+        subject=Marks(database, scope.user).subject,
+        erased_user_id=scope.user_id if counts else None,
+        marks=marks,
+    )
 
 
 def scrub_due_at(settings: Settings, kind: str, now: datetime) -> datetime:

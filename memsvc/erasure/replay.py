@@ -7,14 +7,17 @@ from sqlalchemy import select
 
 from memsvc import clock
 from memsvc.erasure.derived import DERIVED
-from memsvc.erasure.facts import VERSIONS, erase_fact, erase_session
+from memsvc.erasure.facts import VERSIONS, drop_unsearched_versions, erase_fact, erase_session
 from memsvc.erasure.log import Record
 from memsvc.erasure.phrases.redaction import repeat_redactions
-from memsvc.erasure.receipts import scrub_due_at
-from memsvc.erasure.tombstones import Marks, add_tombstones, unpack
-from memsvc.erasure.transaction import SESSIONS, TARGETS, Erasure, select_names
+from memsvc.erasure.privacy import restore_privacy
+from memsvc.erasure.receipts import PRIVACY, scrub_due_at
+from memsvc.erasure.tombstones import Marks, adding_tombstones, unpack
+from memsvc.erasure.transaction import MESSAGE_NAMES, SESSIONS, Erasure, select_names
 from memsvc.store.database import Database
-from memsvc.store.scope import UserRef, slices
+from memsvc.store.expressions import among
+from memsvc.store.scope import UserRef
+from memsvc.store.tables.conversations import messages
 from memsvc.store.tables.erasures import erasures
 from memsvc.store.tables.tenants import users
 
@@ -28,44 +31,45 @@ def replay(database: Database, records: Iterable[Record]) -> int:
     with database.backend.snapshot() as connection:
         known = set(connection.scalars(select(erasures.c.id)))
         everyone = [UserRef(*row) for row in connection.execute(select(users.c.app, users.c.name))]
-    new = {record.id: record for record in records if record.id not in known}
-    marked: defaultdict[int, set[int]] = defaultdict(set)
-    for record in new.values():
+    new = {record.id: record for record in records if record.id not in known}.values()
+    private = {mark for record in new if record.kind == PRIVACY for mark in unpack(record.marks)}
+    by_subject: defaultdict[int, list[set[int]]] = defaultdict(list)
+    for record in new:
         if record.subject is not None:
-            marked[record.subject].update(unpack(record.marks))
+            by_subject[record.subject].append(set(unpack(record.marks)))
     for user in everyone:
-        if erased := marked.get(Marks(database, user).subject):
+        if each_erasure := by_subject.get(Marks(database, user).subject):
             with database.background_write(user) as scope:
-                _erase_marked(Erasure(database, scope), erased)
+                _erase_marked(Erasure(database, scope), each_erasure)
     with database.backend.transaction() as connection:
-        for subject, erased in marked.items():
-            add_tombstones(connection, subject, erased)
-        for record in new.values():
+        restore_privacy(database, connection, private)
+        for subject, each_erasure in by_subject.items():
+            connection.execute(adding_tombstones(connection, subject, set().union(*each_erasure)))
+        for record in new:
             due = record.scrub_due_at or scrub_due_at(
                 database.settings, record.kind, record.deleted_at
             )
             row = record.model_dump() | {"logged_at": clock.now(), "scrub_due_at": due}
             connection.execute(erasures.insert(), row)
-    return len(new)
+    return sum(record.kind != PRIVACY for record in new)
 
 
-def _erase_marked(erasure: Erasure, erased: set[int]) -> None:
-    scope, marks = erasure.scope, erasure.marks
+def _erase_marked(erasure: Erasure, each_erasure: list[set[int]]) -> None:
+    scope, marks, erased = erasure.scope, erasure.marks, set[int]().union(*each_erasure)
     if marks.subject in erased:
         scope.connection.execute(users.delete().where(users.c.id == scope.user_id))
         return
-    stored = scope.run(TARGETS).all()
-    erasure.messages(
-        [each for each in stored if marks.message(each.session, each.public_id) in erased]
-    )
+    stored = scope.run(MESSAGE_NAMES)
+    ids = [each.id for each in stored if marks.message(each.session, each.public_id) in erased]
+    erasure.messages(among(messages.c.id, ids))
     for fact in scope.run(VERSIONS).all():
         if marks.fact(fact.session, fact.key) in erased:
             erase_fact(erasure, fact.key, fact.session_id)
+    drop_unsearched_versions(erasure, each_erasure)
     for kind in (kind for kind in DERIVED if kind.named_by):
         named = scope.run(select_names(kind))
         ids = [id for id, *name in named if marks.row(kind.table, name) in erased]
-        for part in slices(ids):
-            erasure.delete(kind, kind.table.c.id.in_(part))
+        erasure.delete(kind, among(kind.table.c.id, ids))
     for session_id, name in scope.run(SESSIONS).all():
         if marks.session(name) in erased:
             erase_session(erasure, session_id, name)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 
 from prometheus_client import Gauge
+from sqlalchemy import bindparam
 
 from memsvc import clock
 from memsvc.access.authority import check_removal
@@ -21,7 +22,7 @@ from memsvc.erasure.retention.periods import Periods
 from memsvc.erasure.retention.runs import NightlyRetention, Retention, RetentionReport
 from memsvc.erasure.retention.schedule import Schedule
 from memsvc.erasure.scrub.scrubber import Scrubber
-from memsvc.erasure.transaction import TARGETS, Erasure
+from memsvc.erasure.transaction import MESSAGE_NAMES, Erasure
 from memsvc.erasure.users import UserEraser
 from memsvc.erasure.write_guards import WriteGuards
 from memsvc.errors import NotFound
@@ -29,8 +30,9 @@ from memsvc.jobs import Job
 from memsvc.recall.service import Recall
 from memsvc.store.database import Database
 from memsvc.store.engines import Postgres
+from memsvc.store.expressions import among
 from memsvc.store.messages import find_session
-from memsvc.store.scope import AnyRow, Scope, UserRef
+from memsvc.store.scope import Scope, UserRef
 from memsvc.store.tables.conversations import messages, sessions
 
 _OLDEST_UNSCRUBBED = Gauge(
@@ -42,6 +44,9 @@ _LAST_RETENTION_RUN = Gauge(
     "memsvc_last_retention_run_timestamp_seconds",
     "When retention last got through all users of all apps, or 0.",
     multiprocess_mode="mostrecent",
+)
+_NAMED = MESSAGE_NAMES.where(
+    sessions.c.name == bindparam("session"), among(messages.c.public_id, "public_ids")
 )
 
 
@@ -71,10 +76,8 @@ class Erasures:
         """All or none. One that is already erased is fine, and one never stored is NotFound."""
 
         def erase(scope: Scope, erasure: Erasure) -> None:
-            targets = self._find(scope, named)
-            for target in targets:
-                check_removal(user, target.role)
-            erasure.messages(targets)
+            for role in erasure.messages(among(messages.c.id, self._find(scope, named))):
+                check_removal(user, role)
 
         return self.erase(user, "messages", erase, wait)
 
@@ -99,7 +102,7 @@ class Erasures:
         where = Where.in_session(session)
         if named is not None:
             with self._database.background_read(user) as scope:
-                where = Where.in_messages([row.id for row in self._find(scope, named)])
+                where = Where.in_messages(self._find(scope, named))
         where = where.without_apps() if spare_app else where
         erasure_id = erase_phrase(self._database, user, Phrase(phrase), where, redact=redact)
         return self._conclude(user.app, erasure_id, wait)
@@ -148,19 +151,19 @@ class Erasures:
             report.scrubbed = wait
         return report
 
-    def _find(self, scope: Scope, named: Sequence[MessageRef]) -> list[AnyRow]:
+    def _find(self, scope: Scope, named: Sequence[MessageRef]) -> list[int]:
         by_session = defaultdict(set)
         for message in named:
             by_session[message.session].add(message.id)
-        targets: list[AnyRow] = []
-        for session, ids in by_session.items():
-            statement = TARGETS.where(sessions.c.name == session, messages.c.public_id.in_(ids))
-            targets += (found := scope.run(statement).all())
-            missing = list(ids - {row.public_id for row in found})
-            erased = WriteGuards(self._database).erased_ids(scope, session, missing)
-            if unknown := set(missing) - erased:
+        found: list[int] = []
+        for session, public_ids in by_session.items():
+            stored = scope.run(_NAMED, session=session, public_ids=public_ids).all()
+            found += (row.id for row in stored)
+            missing = public_ids - {row.public_id for row in stored}
+            erased = WriteGuards(self._database).erased_ids(scope, session, list(missing))
+            if unknown := missing - erased:
                 raise NotFound(f"Session {session!r} has no message {min(unknown)!r}.")
-        return targets
+        return found
 
     def erase(
         self, user: UserRef, kind: ErasureKind, erase: Callable[[Scope, Erasure], None], wait: bool

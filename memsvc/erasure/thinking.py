@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from sqlalchemy import literal, or_
+from sqlalchemy import bindparam, literal, or_
 
 from memsvc.llm.formats import read_message, strip_body
 from memsvc.llm.thinking import TRACES
@@ -13,6 +13,17 @@ from memsvc.store.scope import Scope, select_stored
 from memsvc.store.tables.conversations import messages
 
 _BODIES_PER_READ = 200
+_THINKERS = (
+    select_stored(messages, *MESSAGES.selected_columns)
+    .where(
+        messages.c.session_id == bindparam("session"),
+        messages.c.seq > bindparam("after"),
+        (messages.c.role == "assistant") | (messages.c.role == "tool"),
+        or_(*(contains(messages.c.body, literal(trace)) for trace in TRACES)),
+    )
+    .order_by(messages.c.seq)
+    .limit(_BODIES_PER_READ)
+)
 
 
 def strip_thinking(message: StoredMessage) -> tuple[StoredMessage | None, int]:
@@ -28,12 +39,6 @@ def strip_thinking(message: StoredMessage) -> tuple[StoredMessage | None, int]:
 
 def later_thinkers(scope: Scope, session_id: int, seq: int) -> Iterator[list[StoredMessage]]:
     """In pages, the session's messages after `seq` that may hold thinking."""
-    thinkers = select_stored(messages, *MESSAGES.selected_columns).where(
-        messages.c.session_id == session_id,
-        messages.c.role.in_(("assistant", "tool")),
-        or_(*(contains(messages.c.body, literal(trace)) for trace in TRACES)),
-    )
-    thinkers = thinkers.order_by(messages.c.seq).limit(_BODIES_PER_READ)
-    while page := load_messages(scope, thinkers.where(messages.c.seq > seq)):
+    while page := load_messages(scope, _THINKERS, session=session_id, after=seq):
         yield page
         seq = page[-1].seq

@@ -4,7 +4,7 @@ import struct
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, Table, bindparam, select, text
+from sqlalchemy import Connection, Executable, Table, bindparam, select, text
 
 from memsvc.store.database import Database
 from memsvc.store.expressions import among
@@ -12,15 +12,18 @@ from memsvc.store.scope import UserRef
 from memsvc.store.tables.erasures import tombstones
 
 _FIND = select(tombstones.c.mark).where(
-    tombstones.c.subject == bindparam("subject"),
-    among(tombstones.c.mark, "marks"),
+    tombstones.c.subject == bindparam("subject"), among(tombstones.c.mark, "marks")
 )
-# The fastest way that each database has. An erased user may leave 100,000 tombstones.
-_ADD_ROW = "INSERT OR IGNORE INTO tombstones (subject, mark) VALUES (?, ?)"
-_ADD_ARRAY = text("""
-    INSERT INTO tombstones (subject, mark)
-    SELECT :subject, unnest(CAST(:marks AS bigint[])) ON CONFLICT DO NOTHING
-""")
+_ADD = {
+    "sqlite": text(
+        "INSERT OR IGNORE INTO tombstones SELECT :subject, value FROM json_each(:marks)"
+    ),
+    "postgresql": text("""
+        INSERT INTO tombstones (subject, mark)
+        SELECT :subject, CAST(json_array_elements_text(CAST(:marks AS json)) AS bigint)
+        ON CONFLICT DO NOTHING
+    """),
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +66,13 @@ class Marks:
         # A string within a tool's JSON may have half of a surrogate pair, which is not UTF-8.
         return self._mark("string", str(owner), text.encode(errors="replace").decode())
 
+    def searched(self, key: str, version_id: int = 0) -> int:
+        """For a fact, or one of its versions, that was searched for a phrase."""
+        return self._mark("searched", key, str(version_id))
+
+    def private(self, session: str) -> int:
+        return self._mark("private", session)
+
     def is_session_erased(self, connection: Connection, name: str) -> bool:
         """Whether a session of that name, or the whole user, was ever erased."""
         return bool(find_tombstones(connection, self.subject, [self.subject, self.session(name)]))
@@ -72,17 +82,13 @@ class Marks:
         return int.from_bytes(digest[:8], signed=True)
 
 
-def add_tombstones(connection: Connection, subject: int, marks: Iterable[int]) -> None:
+def adding_tombstones(connection: Connection, subject: int, marks: Iterable[int]) -> Executable:
     # In key order, the index is filled page by page.
-    ordered = sorted(marks)
-    if connection.dialect.name == "postgresql":
-        connection.execute(_ADD_ARRAY, {"subject": subject, "marks": ordered})
-    elif ordered:
-        connection.exec_driver_sql(_ADD_ROW, [(subject, mark) for mark in ordered])
+    return _ADD[connection.dialect.name].bindparams(subject=subject, marks=str(sorted(marks)))
 
 
 def find_tombstones(connection: Connection, subject: int, marks: Collection[int]) -> set[int]:
-    return set(connection.scalars(_FIND, {"subject": subject, "marks": marks})) if marks else set()
+    return set(connection.scalars(_FIND, {"subject": subject, "marks": marks}) if marks else ())
 
 
 def all_tombstones(connection: Connection, subject: int) -> Sequence[int]:

@@ -1,57 +1,110 @@
 """Erases whole users and apps, in transactions so short that other writers hardly wait.
 
-The first transaction flags the user's row, which hides all of the user's data. The last deletes
-that row and leaves the receipt. Any process can do the ones between.
+`hide_user` flags the user's row, which hides all of the user's data and stops it from changing.
+`finish_erasing` then does the rest. Any process can do that, also after a crash or beside another.
 """
 
-from bisect import bisect
+import time
+from collections import Counter, deque
+from collections.abc import Iterator
 from datetime import timedelta
-from itertools import accumulate
 
-from sqlalchemy import select
+from sqlalchemy import Executable, bindparam, func, select, true
 
 from memsvc import clock
-from memsvc.erasure.facts import VERSIONS, erase_versions
-from memsvc.erasure.receipts import Counts, ErasureKind, add_receipt, id_prefix
-from memsvc.erasure.tombstones import pack, unpack
-from memsvc.erasure.transaction import SESSIONS, TARGETS, Erasure
+from memsvc.erasure.derived import DERIVED
+from memsvc.erasure.facts import VERSIONS
+from memsvc.erasure.receipts import Counts, ErasureKind, add_receipt, add_user_receipt, id_prefix
+from memsvc.erasure.tombstones import adding_tombstones, all_tombstones, pack, unpack
+from memsvc.erasure.transaction import SESSIONS, Erasure
 from memsvc.store.database import Database
-from memsvc.store.scope import NOBODY, AnyRow, UserRef, select_stored
+from memsvc.store.scope import NOBODY, AnyRow, UserRef, delete_own, select_stored, slices
+from memsvc.store.tables.chunks import chunks
 from memsvc.store.tables.contexts import contexts
-from memsvc.store.tables.conversations import messages
+from memsvc.store.tables.conversations import messages, sessions
 from memsvc.store.tables.erasures import app_erasures, erasures
+from memsvc.store.tables.facts import facts
 from memsvc.store.tables.tenants import users
 
-BATCH_ROWS = 500
-_BATCH_TOKENS = 100_000
+ROWS_PER_STEP = 200
+TRANSACTION_SECONDS = 0.04
+_PAUSE_SECONDS = 0.002
+_TOMBSTONES_PER_STEP = 5_000
 _ABANDONED_AFTER = timedelta(minutes=1)
 _USERS_PER_STEP = 100
 
+_OWN_ROW = users.c.id == bindparam("scope_user")
+_SET_PROGRESS = users.update().where(_OWN_ROW)
 
-def erase_user_batch(erasure: Erasure, kind: ErasureKind) -> str | None:
-    """Erase the next rows of the user. With the last of them, returns the receipt's id."""
-    scope, own_row = erasure.scope, users.c.id == erasure.scope.user_id
-    erasure.tombstones.add(erasure.marks.subject)
-    if scope.user_id == NOBODY:
-        return erasure.record(kind)
-    progress = scope.erasing = scope.erasing or {"kind": kind, "counts": {}}
-    erasure.counts.update(progress["counts"])
-    first = TARGETS.add_columns(messages.c.tokens).order_by(messages.c.id).limit(BATCH_ROWS + 1)
-    targets = scope.run(first).all()
-    # A long message has many chunks, so fewer of those go at a time.
-    fitting = bisect(list(accumulate(each.tokens for each in targets)), _BATCH_TOKENS)
-    erasure.messages(batch := targets[: min(max(fitting, 1), BATCH_ROWS)])
-    some = select_stored(contexts, contexts.c.id).limit(BATCH_ROWS)
-    if erasure.contexts(contexts.c.id.in_(some)) == BATCH_ROWS or len(batch) < len(targets):
+
+def hide_user(erasure: Erasure, kind: ErasureKind) -> None:
+    """Ends `erasure`, whose counts go on the user's receipt. Call `finish_erasing` afterwards."""
+    if not (scope := erasure.scope).erasing:
         erasure.finish()
-        progress["counts"] = erasure.counts
-        scope.connection.execute(users.update().where(own_row), {"erasing": progress})
-        return None
-    erasure.counts.update(users=1, sessions=len(scope.run(SESSIONS).all()))
-    # All that was derived left with the messages. These are the facts that the app pinned.
-    erase_versions(erasure, scope.run(VERSIONS).all())
-    scope.connection.execute(users.delete().where(own_row))
-    return erasure.record(progress["kind"])
+        scope.epoch += 1
+        scope.erasing = {"kind": kind, "counts": erasure.counts}
+        scope.run(_SET_PROGRESS, erasing=scope.erasing)
+
+
+def finish_erasing(database: Database, user_id: int) -> Counter[str]:
+    """Returns the counts of the receipt, unless another call got there first."""
+    # Counting and hashing take about as long as deleting, but need no lock.
+    with database.background_read(user_id) as scope:
+        if not scope.erasing:
+            return Counter()
+        stock = Erasure(database, scope)
+        _take_stock(stock)
+        steps, marks = deque(_steps(stock)), pack(stock.tombstones)
+    while True:
+        with database.background_write(user_id) as scope:
+            if not (progress := scope.erasing):
+                return Counter()
+            # Only the first to get here has seen all of the rows.
+            if "total" not in progress:
+                progress["total"] = stock.counts + Counter(progress["counts"])
+                scope.run(_SET_PROGRESS, erasing=progress)
+            stop_at = time.monotonic() + TRANSACTION_SECONDS
+            while steps:
+                scope.run(steps.popleft())
+                if time.monotonic() > stop_at:
+                    break
+            else:
+                scope.run(users.delete().where(_OWN_ROW))
+                add_user_receipt(database, scope, progress["kind"], progress["total"], marks)
+                return Counter(progress["total"])
+        time.sleep(_PAUSE_SECONDS)  # A waiting writer needs a moment to take the lock.
+
+
+def _take_stock(erasure: Erasure) -> None:
+    """Counts all that the user has, and gathers all tombstones that the user will leave."""
+    scope, marks = erasure.scope, erasure.marks
+    for kind in DERIVED:
+        erasure.count(kind, true())
+    erasure.counts.update(
+        users=1,
+        sessions=len(scope.run(SESSIONS).all()),
+        messages=len(erasure.mark_messages(true())),
+    )
+    pinned = scope.run(VERSIONS.where(facts.c.message_id.is_(None)))
+    erasure.tombstones.update(
+        [marks.subject],
+        (marks.fact(row.session, row.key) for row in pinned),
+        map(marks.context, scope.run(select_stored(contexts, contexts.c.public_id)).scalars()),
+        all_tombstones(scope.connection, marks.subject),
+    )
+
+
+def _steps(stock: Erasure) -> Iterator[Executable]:
+    """Tombstones come first, since they cannot be made once the rows are gone.
+
+    Each step takes neighbouring keys, so that it writes few pages. Other tables follow by cascade.
+    """
+    for marks in slices(sorted(stock.tombstones), _TOMBSTONES_PER_STEP):
+        yield adding_tombstones(stock.scope.connection, stock.marks.subject, marks)
+    for table in (chunks, contexts, messages, sessions):
+        ids = stock.scope.run(select_stored(table, table.c.id).order_by(table.c.id)).scalars()
+        for part in ids.partitions(ROWS_PER_STEP):
+            yield delete_own(table).where(table.c.id.between(part[0], part[-1]))
 
 
 class UserEraser:
@@ -63,21 +116,20 @@ class UserEraser:
         self._database = database
         self._backend = database.backend
 
-    def erase(self, user: UserRef | int) -> str:
+    def erase(self, user: UserRef) -> str:
         """Returns the receipt's id."""
-        started_at = clock.now() - _ABANDONED_AFTER
-        while True:
-            with self._database.background_write(user) as scope:
-                if scope.user_id == NOBODY and isinstance(user, int):
-                    # Another process erased the last rows.
-                    receipts = select(erasures.c.id).where(
-                        erasures.c.id > id_prefix(started_at), erasures.c.erased_user_id == user
-                    )
-                    return max(scope.connection.scalars(receipts), default="")
-                if erasure_id := erase_user_batch(Erasure(self._database, scope), "user"):
-                    return erasure_id
-            # By its name, this could reach a new user who has taken that name since.
-            user = scope.user_id
+        with self._database.background_write(user) as scope:
+            erasure = Erasure(self._database, scope)
+            if scope.user_id == NOBODY:
+                erasure.tombstones.add(erasure.marks.subject)
+                return erasure.record("user")
+            hide_user(erasure, "user")
+        finish_erasing(self._database, scope.user_id)
+        newest = select(func.max(erasures.c.id)).where(
+            erasures.c.subject == erasure.marks.subject, erasures.c.erased_user_id == scope.user_id
+        )
+        with self._backend.snapshot() as connection:
+            return str(connection.scalar(newest))
 
     def erase_app(self, app: str) -> str:
         """Returns the id of a receipt that sums up the users' own."""
@@ -88,7 +140,7 @@ class UserEraser:
             insert = insert.on_conflict_do_update(index_elements=["app"], set_=task)
             row = connection.execute(insert.returning(app_erasures)).one()
         for user_id in user_ids:
-            self.erase(user_id)
+            self._erase_by_id(user_id)
         return self._finish_app(row)
 
     def step(self) -> bool:
@@ -99,10 +151,16 @@ class UserEraser:
                 present = connection.scalars(select(users.c.id).where(users.c.app == task.app))
                 left |= set(unpack(task.user_ids)).intersection(present)
         for user_id in sorted(left)[:_USERS_PER_STEP]:
-            self.erase(user_id)
+            self._erase_by_id(user_id)
         if task and not left:
             self._finish_app(task)
         return bool(left or task)
+
+    def _erase_by_id(self, user_id: int) -> None:
+        """By name, this could reach a new user who has taken that name since."""
+        with self._database.background_write(user_id) as scope:
+            hide_user(Erasure(self._database, scope), "user")
+        finish_erasing(self._database, user_id)
 
     def _finish_app(self, task: AnyRow) -> str:
         parts = select(erasures.c.counts).where(

@@ -14,8 +14,8 @@ from memsvc.erasure.derived import Derived
 from memsvc.erasure.facts import EXPIRED_VERSIONS, erase_versions
 from memsvc.erasure.thinking import strip_thinking
 from memsvc.erasure.tombstones import Marks, find_tombstones
-from memsvc.erasure.transaction import TARGETS, Erasure
-from memsvc.erasure.users import erase_user_batch
+from memsvc.erasure.transaction import MESSAGE_NAMES, Erasure
+from memsvc.erasure.users import finish_erasing, hide_user
 from memsvc.errors import Erased
 from memsvc.store.database import Database
 from memsvc.store.expressions import among
@@ -36,7 +36,7 @@ _LAST_TAINTED = (
     .limit(1)
 )
 _TAINTED = _LAST_TAINTED.where(contexts.c.public_id == bindparam("id"))
-_SOURCES = TARGETS.where(among(messages.c.id, "ids"))
+_SOURCES = MESSAGE_NAMES.where(among(messages.c.id, "ids"))
 _EVER_ERASED = select(exists().where(erasures.c.subject == bindparam("subject")))
 _EXPIRED_UNDER_KEY = EXPIRED_VERSIONS.where(facts.c.key == bindparam("key"))
 
@@ -57,7 +57,8 @@ class WriteGuards:
                     scope.active_at = scope.now
                     yield scope
                     return
-                erase_user_batch(Erasure(self._database, scope), "retention")
+                hide_user(Erasure(self._database, scope), "retention")
+            finish_erasing(self._database, scope.user_id)
 
     def erase_after(self, scope: Scope, session_id: int, seq: int) -> None:
         erasure = Erasure(self._database, scope)
@@ -81,14 +82,13 @@ class WriteGuards:
     def refuse_erased(
         self, scope: Scope, session: str, public_ids: Sequence[str], context_id: str | None
     ) -> None:
-        if public_ids and (erased := self.erased_ids(scope, session, public_ids)):
-            raise Erased(
-                f"id: the message {min(erased)!r} has been erased. A new one needs a new id."
-            )
         marks = Marks(self._database, scope.user)
-        if context_id and find_tombstones(
-            scope.connection, marks.subject, [marks.context(context_id)]
-        ):
+        by_mark = {marks.message(session, public_id): public_id for public_id in public_ids}
+        context = [marks.context(context_id)] if context_id else []
+        erased = find_tombstones(scope.connection, marks.subject, [*by_mark, *context])
+        if ids := [by_mark[mark] for mark in erased.difference(context)]:
+            raise Erased(f"id: the message {min(ids)!r} has been erased. A new one needs a new id.")
+        if erased:
             raise Erased("context_id: the conversation that this reply belongs to has been erased.")
 
     def strip_if_tainted(

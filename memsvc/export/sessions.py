@@ -1,12 +1,13 @@
 """What an export says of a session besides its messages: its privacy and its branches."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from typing import Literal, Self
 
 from pydantic import Field
 from sqlalchemy import bindparam
 
 from memsvc.conversations.branches import Tree, parents
+from memsvc.erasure.privacy import make_private
 from memsvc.export.base import Describe, Line, RunningImport
 from memsvc.schema import Id
 from memsvc.store.messages import MESSAGES, find_session, open_session
@@ -22,7 +23,6 @@ _LAST_ACTIVE = (
 )
 _STORED = select_stored(messages, *messages.c["public_id", "seq", "id"]).where(_IN_SESSION)
 _UPDATE = update_own(sessions).where(sessions.c.name == bindparam("session"))
-_MAKE_PRIVATE = _UPDATE.where(~sessions.c.private).values(private=True)
 
 
 class SessionLine(Line):
@@ -68,7 +68,7 @@ class SessionLine(Line):
                     # A session without messages is opened too, unless it or its user was erased.
                     if not run.marks.is_session_erased(scope.connection, line.session):
                         open_session(scope, line.session)
-                    make_private(scope, [line.session])
+                    make_private(scope, run.marks, [line.session])
                 line._restore_branches(scope)
                 count += scope.version > version
         return count
@@ -93,9 +93,3 @@ class SessionLine(Line):
             head = tree.parent(head)
         left = [{"message_id": row.id} for row in rows if row.seq not in active]
         scope.insert(inactive_messages, left)
-
-
-def make_private(scope: Scope, names: Collection[str]) -> None:
-    for name in names:
-        if scope.run(_MAKE_PRIVATE, session=name).rowcount:
-            scope.next_id()

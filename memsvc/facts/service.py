@@ -6,7 +6,7 @@ from dataclasses import replace
 from sqlalchemy import bindparam, func, or_, select
 
 from memsvc import limits
-from memsvc.erasure.facts import drop_summaries
+from memsvc.erasure.derived import SUMMARIES
 from memsvc.erasure.write_guards import WriteGuards
 from memsvc.errors import InvalidInput, NotFound, PreconditionFailed
 from memsvc.facts.hashes import FactHashes
@@ -74,7 +74,7 @@ class Facts:
                 ids = [version.id for version in versions]
                 scope.run(_UPDATE, ids=ids, expires_at=fact.expires_at)
             if old.message_id and (new != old or fact.expires_at):
-                drop_summaries(scope, versions[0].session_id, (version.seq for version in versions))
+                _drop_summaries(scope, versions)
             return _describe(scope, [_find(scope, key, session_id)])[0]
 
     def promote(self, user: UserRef, key: str, session: str | None = None) -> Fact:
@@ -159,7 +159,7 @@ def _promote(scope: Scope, versions: list[Version]) -> None:
         _check_room(scope, None)
     if current.message_id:
         _add_version(scope, versions, promoted)
-        drop_summaries(scope, current.session_id, (version.seq for version in versions))
+        _drop_summaries(scope, versions)
         return
     ids = [version.id for version in replaced + versions]
     scope.run(_UPDATE, ids=ids, session_id=None, expires_at=current.expires_at)
@@ -167,6 +167,12 @@ def _promote(scope: Scope, versions: list[Version]) -> None:
         _add_version(scope, _find(scope, current.key, None), promoted)
     # An older backup has the fact in its session, so erasing it must name that session too.
     add_versions(scope, [replace(current, id=scope.next_id(), origin="removed", value="")])
+
+
+def _drop_summaries(scope: Scope, versions: list[Version]) -> None:
+    """Those that cover an extracted fact's messages are written anew when they are next needed."""
+    sources = [each.message_id for each in versions if each.message_id]
+    scope.run(delete_own(SUMMARIES.table).where(SUMMARIES.made_from(sources)))
 
 
 def _blank(scope: Scope, key: str, session_id: int | None) -> Version:

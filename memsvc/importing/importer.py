@@ -15,13 +15,13 @@ from sqlalchemy import bindparam, func, or_, select
 from memsvc.conversations.history.merging import Merger, Presence
 from memsvc.conversations.preparing import Prepared, Write, prepare_message
 from memsvc.conversations.service import Conversations
+from memsvc.erasure.privacy import make_private
 from memsvc.erasure.tombstones import Marks
 from memsvc.erasure.write_guards import WriteGuards
 from memsvc.errors import Erased
 from memsvc.export.base import Line
 from memsvc.export.facts import FactLine
 from memsvc.export.lines import LINE_TYPES, LINES
-from memsvc.export.sessions import make_private
 from memsvc.importing.reading import FileConversation, FileMessage, Reading
 from memsvc.importing.report import ImportReport
 from memsvc.importing.sessions import find_session_name
@@ -93,7 +93,7 @@ class Import:
             progress(report.messages + report.already_stored, self._reading.total)
         if (unchanged := self._private - self._sessions) and not self._dry_run:
             with self.writing() as scope:
-                make_private(scope, unchanged)
+                make_private(scope, self.marks, unchanged)
         for name, line in () if self._dry_run else LINES.items():
             setattr(report, name, line.restore(self, self._parse(line)))
         progress(1, 1)
@@ -187,7 +187,7 @@ class Import:
                     write = Write([prepared[name, each.envelope.id] for each in new])
                     self._conversations.plan(scope, name, write).commit(scope)
                     self._count(name, new)
-            make_private(scope, self._private & by_session.keys())
+            make_private(scope, self.marks, self._private & by_session.keys())
             if not is_outdated:
                 self._last_seen = scope.version, scope.epoch
 

@@ -1,10 +1,11 @@
 """What the other services and the routes ask of profiles."""
 
+import re
 import time
 from functools import partial
 
 import numpy as np
-from sqlalchemy import String, bindparam, cast, func, select, union_all
+from sqlalchemy import bindparam, func, select, union_all
 
 from memsvc.embeddings.models import Encoder
 from memsvc.erasure.caches import CacheSweeper
@@ -33,8 +34,9 @@ _WITH_DIGEST = select_stored(statements, *statements.c[StatementRow._fields[1:6]
     statements.c.digest == bindparam("digest")
 )
 _DIGEST_OF_ID = select_stored(statements, statements.c.digest).where(
-    cast(statements.c.id, String) == bindparam("id"), statements.c.kind != REMOVED
+    statements.c.id == bindparam("id"), statements.c.kind != REMOVED
 )
+_ROW_ID = re.compile(r"[1-9][0-9]{0,17}")
 _FEW_MESSAGES = 20
 _WAIT_SECONDS, _POLL_SECONDS = 1.0, 0.02
 _SESSION = bindparam("session", type_=messages.c.session_id.type)
@@ -130,9 +132,11 @@ class Profiles:
 
     def remove(self, user: UserRef, statement_id: str, *, wait: bool = False) -> Receipt:
         """With each time that it was said in the same words. The messages stay."""
+        # Any other text names no statement, and so gives a receipt for nothing.
+        row_id = int(statement_id) if _ROW_ID.fullmatch(statement_id) else None
 
         def erase(scope: Scope, erasure: Erasure) -> None:
-            for digest in scope.run(_DIGEST_OF_ID, id=statement_id).scalars().all():
+            for digest in scope.run(_DIGEST_OF_ID, id=row_id).scalars().all():
                 said = scope.run(_WITH_DIGEST, digest=digest).mappings().all()
                 erasure.rows(STATEMENTS, statements.c.digest == digest)
                 scope.insert(

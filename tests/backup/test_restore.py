@@ -101,6 +101,52 @@ def test_an_erasure_from_before_the_backup_spares_what_came_after_it(settings, t
     assert stored_ids(settings) == ["back"]
 
 
+def test_a_session_that_was_made_private_since_stays_private(settings, elsewhere, tmp_path):
+    def set_private(session, private):
+        ok(aiko.client.put(f"{aiko.root}/sessions/{session}", json={"private": private}))
+
+    with opened(settings) as (memory, aiko):
+        aiko.add("diary", ORDER)
+        aiko.add("shared", said("m", "Hello"))
+        set_private("shared", True)
+        set_private("shared", False)
+        back_up(memory.database, tmp_path / "backup.db")
+        set_private("diary", True)
+
+    assert restore(elsewhere, tmp_path / "backup.db").erasures_replayed == 0
+
+    with opened(elsewhere) as (_, aiko):
+        listed = ok(aiko.client.get(f"{aiko.root}/sessions"))["sessions"]
+        assert {each["id"]: each["private"] for each in listed} == {"diary": True, "shared": False}
+        assert SECRET not in str(aiko.context("new", said("q", "What is my order number?")))
+        assert ok(aiko.client.get("/v1/admin/erasures"))["erasures"] == []
+
+
+def test_a_value_that_left_a_facts_history_before_it_was_forgotten_stays_gone(settings, tmp_path):
+    def change(key, times):
+        for number in range(times):
+            aiko.pin(key, f"Value {number}")
+
+    with opened(settings) as (memory, aiko):
+        aiko.pin("order", SECRET)
+        aiko.pin("order", "Cancelled")
+        aiko.pin("language", "Nihongo")
+        back_up(memory.database, tmp_path / "backup.db")
+        change("order", 19)
+        for phrase in (SECRET, "something else"):
+            erased = aiko.client.post(f"{aiko.root}/erasures", json={"phrase": phrase})
+            assert not ok(erased)["found"]
+        change("language", 20)
+
+    restore(settings, tmp_path / "backup.db", replace=True)
+
+    with opened(settings) as (memory, aiko):
+        facts = ok(aiko.client.get(f"{aiko.root}/facts"))["facts"]
+        assert {fact["value"] for fact in facts} == {"Cancelled", "Nihongo"}
+        memory.erasures.scrubber.scrub_now()
+        assert not on_disk(memory, SECRET)
+
+
 def test_an_empty_store_finds_the_log_and_keeps_a_copy(backup, settings, elsewhere):
     restore(elsewhere, backup)
     assert stored_ids(elsewhere) == ["kept"]

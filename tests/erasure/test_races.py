@@ -5,7 +5,6 @@ from contextlib import closing
 import pytest
 
 from memsvc.erasure import log, transaction, users
-from memsvc.erasure.users import UserEraser
 from memsvc.llm.summary_model import Claude, Usage
 from memsvc.memory import Memory
 from memsvc.recall.models import SearchRequest
@@ -153,6 +152,9 @@ def test_a_crash_before_the_commit_erases_and_logs_nothing(aiko, memory, user, m
     aiko.add("chat", ORDER)
     crash_in(monkeypatch, transaction.Erasure, "record", after=True)
     with pytest.raises(Crash):
+        memory.erasures.erase_session(user, "chat")
+    crash_in(monkeypatch, users, "hide_user", after=True)
+    with pytest.raises(Crash):
         memory.erasures.erase_user(user)
     settle()
     assert logged(memory) == set()
@@ -211,21 +213,28 @@ def test_a_line_torn_by_a_crash_does_not_spoil_the_log(aiko, memory):
     assert logged(memory) == {first, second}
 
 
-@pytest.mark.parametrize("finisher", ["job", "write", "erasure"])
+@pytest.mark.parametrize(
+    ("finisher", "commits"), [("job", 0), ("job", 7), ("write", 1), ("erasure", 7)]
+)
 def test_a_user_who_was_left_half_erased_is_hidden_and_finished(
-    aiko, admin, memory, user, monkeypatch, settle, finisher
+    aiko, admin, memory, user, monkeypatch, settle, finisher, commits
 ):
-    monkeypatch.setattr(users, "BATCH_ROWS", 2)
+    monkeypatch.setattr(users, "ROWS_PER_STEP", 2)
+    monkeypatch.setattr(users, "TRANSACTION_SECONDS", -1)
     aiko.add("chat", *(said(f"m{number}", SECRET) for number in range(6)), ORDER)
     aiko.pin("order", SECRET)
-    meanwhile(
-        monkeypatch,
-        users,
-        "erase_user_batch",
-        lambda: crash_in(monkeypatch, users, "erase_user_batch", after=True),
-    )
-    with pytest.raises(Crash):
-        memory.erasures.erase_user(user)
+    # Seven commits leave the tombstones, and delete the chunks and four of the messages.
+    write, allowed = memory.database.background_write, iter(range(1 + commits))
+
+    def write_until_crash(user):
+        if next(allowed, None) is None:
+            raise Crash
+        return write(user)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(memory.database, "background_write", write_until_crash)
+        with pytest.raises(Crash):
+            memory.erasures.erase_user(user)
     assert SECRET not in aiko.everything()
     assert ok(admin.get("/v1/admin/users"))["users"] == []
     assert ok(admin.get("/v1/admin/erasures"))["erasures"] == []
@@ -233,7 +242,8 @@ def test_a_user_who_was_left_half_erased_is_hidden_and_finished(
     {"job": settle, "write": lambda: aiko.pin("a", "b"), "erasure": aiko.erase}[finisher]()
 
     [receipt] = ok(admin.get("/v1/admin/erasures"))["erasures"]
-    assert (receipt["kind"], receipt["counts"]["messages"]) == ("user", 7)
+    counts = receipt["counts"]
+    assert (receipt["kind"], counts["messages"], counts["chunks"]) == ("user", 7, 7)
     assert [aiko.post("chat", said(id, SECRET)).status_code for id in ("m0", "order")] == [410, 410]
     memory.erasures.scrubber.scrub_now()
     assert not on_disk(memory, SECRET)
@@ -244,7 +254,7 @@ def test_an_app_that_was_left_half_erased_is_finished(
 ):
     aiko.add("chat", ORDER)
     ben.add("chat", ORDER)
-    crash_in(monkeypatch, UserEraser, "erase", after=True)
+    crash_in(monkeypatch, users, "finish_erasing", after=True)
     with pytest.raises(Crash):
         memory.erasures.erase_app("default")
     ok(admin.post("/v1/users/newcomer/sessions/chat/messages", json={"messages": [ORDER]}))

@@ -28,7 +28,8 @@ def test_a_removed_statement_is_never_recalled_though_its_messages_stay(aiko, me
     request = aiko.request("What did I ask about asthma inhaler brands?")
     assert (ASTHMA in request, "sold in Spain" in request) == (False, True)
     assert aiko.messages("day-5")[0]["content"] == ASTHMA
-    assert not aiko.erase("profile/999999")["found"]
+    for unknown in ("999999", "9" * 30, "²", "first"):
+        assert not aiko.erase(f"profile/{unknown}")["found"]
 
 
 def test_the_thinking_that_saw_a_statement_leaves_with_it(aiko):

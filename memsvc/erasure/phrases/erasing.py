@@ -5,7 +5,7 @@ from functools import partial
 
 from memsvc.access.authority import check_removal
 from memsvc.erasure.derived import SUMMARIES, Condition
-from memsvc.erasure.facts import erase_fact
+from memsvc.erasure.facts import erase_fact, mark_searched_histories
 from memsvc.erasure.phrases.matching import Phrase
 from memsvc.erasure.phrases.redaction import redact_message, redact_phrase, redact_versions
 from memsvc.erasure.phrases.search import (
@@ -17,9 +17,10 @@ from memsvc.erasure.phrases.search import (
     read_messages,
 )
 from memsvc.erasure.tombstones import Marks
-from memsvc.erasure.transaction import TARGETS, Erasure, Rewrite
+from memsvc.erasure.transaction import Erasure, Rewrite
 from memsvc.store.database import Database
-from memsvc.store.scope import Scope, UserRef, slices
+from memsvc.store.expressions import among
+from memsvc.store.scope import Scope, UserRef
 from memsvc.store.tables.conversations import messages
 from memsvc.store.tables.summaries import summaries
 
@@ -71,8 +72,7 @@ def erase_phrase(
             plan.add(scope, where.messages)
         erasure = Erasure(database, scope)
         erasure.tombstones |= plan.tombstones
-        for ids in slices(plan.erased):
-            erasure.messages(scope.run(TARGETS.where(messages.c.id.in_(ids))).all())
+        erasure.messages(among(messages.c.id, plan.erased))
         _forget_in_facts(erasure, phrase, where.facts, redact=redact)
         erasure.rewrite(plan.rewrites)
         erasure.counts["redacted_messages"] += len(plan.rewrites)
@@ -90,6 +90,7 @@ def _forget_in_facts(erasure: Erasure, phrase: Phrase, where: Condition, *, reda
             versions += fact.versions
     cut = partial(redact_phrase, erasure.marks, phrase, erasure.tombstones)
     redact_versions(erasure, versions, cut)
+    mark_searched_histories(erasure, where)
 
 
 def _forget_in_summaries(erasure: Erasure, phrase: Phrase, where: Condition) -> None:

@@ -14,12 +14,14 @@ from memsvc.access.authority import check_removal
 from memsvc.erasure.derived import SUMMARIES
 from memsvc.erasure.facts import VERSIONS, note_shown
 from memsvc.erasure.phrases.matching import MARK, Phrase
+from memsvc.erasure.phrases.search import read_messages
 from memsvc.erasure.phrases.strings import map_strings
 from memsvc.erasure.tombstones import Marks
-from memsvc.erasure.transaction import SESSIONS, STORED_MESSAGES, TARGETS, Erasure, Rewrite
+from memsvc.erasure.transaction import MESSAGE_NAMES, SESSIONS, Erasure, Rewrite
 from memsvc.errors import InvalidInput
 from memsvc.llm.formats import strip_body
 from memsvc.llm.tokens import estimate_text
+from memsvc.store.expressions import among
 from memsvc.store.messages import StoredMessage
 from memsvc.store.scope import AnyRow, update_own
 from memsvc.store.tables.conversations import messages
@@ -86,10 +88,15 @@ def repeat_redactions(erasure: Erasure, tombstones: set[int]) -> None:
     for session_id, name in scope.run(SESSIONS).all():
         if marks.redacted("summaries", name) in tombstones:
             erasure.delete(SUMMARIES, summaries.c.session_id == session_id)
-    for target in scope.run(TARGETS).all():
-        if (owner := marks.redacted("message", target.session, target.public_id)) in tombstones:
-            _, *fields = scope.run(STORED_MESSAGES.where(messages.c.id == target.id)).one()
-            if rewrite := redact_message(StoredMessage(*fields), owner, redact):
-                erasure.rewrite([rewrite])
-            else:
-                erasure.messages([target])
+    owners = {
+        each.id: owner
+        for each in scope.run(MESSAGE_NAMES)
+        if (owner := marks.redacted("message", each.session, each.public_id)) in tombstones
+    }
+    rewrites = {
+        message.id: rewrite
+        for _, message in read_messages(scope, list(owners))
+        if (rewrite := redact_message(message, owners[message.id], redact))
+    }
+    erasure.messages(among(messages.c.id, owners.keys() - rewrites))
+    erasure.rewrite(list(rewrites.values()))

@@ -3,8 +3,9 @@
 from sqlalchemy import Select, bindparam, func, select
 
 from memsvc.erasure.facts import EXPIRED_VERSIONS, VERSIONS, erase_versions
-from memsvc.erasure.transaction import SESSIONS, TARGETS, Erasure
-from memsvc.erasure.users import erase_user_batch
+from memsvc.erasure.transaction import MESSAGE_NAMES, SESSIONS, Erasure
+from memsvc.erasure.users import hide_user
+from memsvc.store.expressions import among
 from memsvc.store.scope import NOBODY, Scope, select_stored, unexpired
 from memsvc.store.tables.conversations import messages, sessions
 from memsvc.store.tables.facts import facts
@@ -12,7 +13,9 @@ from memsvc.store.tables.tenants import users
 
 BATCH_MESSAGES = 2_000
 
-_OLD_MESSAGES = TARGETS.where(messages.c.created_at < bindparam("scope_cutoff"))
+_OLD_MESSAGES = select_stored(messages, messages.c.id).where(
+    messages.c.created_at < bindparam("scope_cutoff")
+)
 _LIVE_MESSAGES = select_stored(messages, messages.c.id).where(unexpired(messages))
 _LIVE_FACTS = select_stored(facts, facts.c.id).where(unexpired(facts), facts.c.origin != "removed")
 # A private session stays, or the next message in it would not be private.
@@ -30,7 +33,6 @@ _EMPTY_USER = select(users.c.id).where(
     ~_LIVE_MESSAGES.exists(),
     ~_LIVE_FACTS.exists(),
 )
-_NEXT_MESSAGES = _OLD_MESSAGES.order_by(messages.c.created_at).limit(bindparam("limit"))
 
 
 def _counting(**rows: Select[*tuple[object, ...]]) -> Select[*tuple[int, ...]]:
@@ -41,7 +43,7 @@ def _counting(**rows: Select[*tuple[object, ...]]) -> Select[*tuple[int, ...]]:
 _EXPIRED = _counting(
     users=_EMPTY_USER, sessions=_EMPTY_SESSIONS, messages=_OLD_MESSAGES, facts=EXPIRED_VERSIONS
 )
-_EVERYTHING = _counting(sessions=SESSIONS, messages=TARGETS, facts=VERSIONS)
+_EVERYTHING = _counting(sessions=SESSIONS, messages=MESSAGE_NAMES, facts=VERSIONS)
 
 
 def count_expired(scope: Scope) -> dict[str, int]:
@@ -54,19 +56,23 @@ def count_expired(scope: Scope) -> dict[str, int]:
 
 
 def erase_expired(erasure: Erasure) -> bool:
-    """Erase one batch, judged by the periods as they are under the user's lock. True if last."""
+    """Erase one batch, judged by the periods as they are under the user's lock. True if last.
+
+    A user who is to go whole is only hidden.
+    """
     scope = erasure.scope
     if scope.retention.legal_hold or scope.user_id == NOBODY:
         return True
-    if scope.lapsed:
-        return erase_user_batch(erasure, "retention") is not None
-    targets = scope.run(_NEXT_MESSAGES, limit=BATCH_MESSAGES).all()
-    erasure.messages(targets)
-    if last := len(targets) < BATCH_MESSAGES:
+    if not scope.lapsed:
+        oldest = _OLD_MESSAGES.order_by(messages.c.created_at).limit(BATCH_MESSAGES)
+        erasure.messages(among(messages.c.id, scope.run(oldest).scalars()))
+        if erasure.counts["messages"] == BATCH_MESSAGES:
+            erasure.record("retention")
+            return False
         erase_versions(erasure, scope.run(EXPIRED_VERSIONS).all())
         erasure.empty_sessions({row.id: row.name for row in scope.run(_EMPTY_SESSIONS)})
-        if scope.run(_EMPTY_USER).first():
-            return erase_user_batch(erasure, "retention") is not None
-    if erasure.counts.total():
+    if scope.lapsed or scope.run(_EMPTY_USER).first():
+        hide_user(erasure, "retention")
+    elif erasure.counts.total():
         erasure.record("retention")
-    return last
+    return True

@@ -13,6 +13,7 @@ from memsvc.erasure.receipts import Counts
 from memsvc.erasure.retention.expiry import count_expired, erase_expired
 from memsvc.erasure.retention.schedule import NIGHTLY, Schedule
 from memsvc.erasure.transaction import Erasure
+from memsvc.erasure.users import finish_erasing
 from memsvc.schema import Model
 from memsvc.store.database import Database
 from memsvc.store.engines import OUTAGES
@@ -94,8 +95,7 @@ class Retention:
                 with self._database.background_write(user_id) as scope:
                     erasure = Erasure(self._database, scope)
                     finished = erase_expired(erasure)
-                # The counts of a whole user build up until the last batch.
-                yield {} if scope.erasing and not finished else erasure.counts
+                yield finish_erasing(self._database, user_id) if scope.erasing else erasure.counts
         except OUTAGES:
             raise
         except Exception:
