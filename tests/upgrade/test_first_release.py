@@ -104,8 +104,22 @@ def put_in_place(settings):
         (settings.data_dir / "memsvc.db").write_bytes(unpacked("memsvc.db"))
 
 
+def put_store(settings, then="SELECT 1"):
+    """`then` is SQL that is run before the store is migrated."""
+    settings.data_dir.mkdir()
+    shutil.copy(FILES / "erasures.log", settings.data_dir)
+    if settings.database_url:
+        with psycopg.connect(settings.database_url.get_secret_value()) as connection:
+            connection.execute(unpacked("postgres.sql"))
+            connection.execute(f"RESET search_path; {then}")
+    else:
+        (settings.data_dir / "memsvc.db").write_bytes(unpacked("memsvc.db"))
+        with closing(sqlite3.connect(settings.data_dir / "memsvc.db")) as connection:
+            connection.executescript(then)
+
+
 def test_its_store_opens_whole_and_goes_on_working(settings):
-    put_in_place(settings)
+    put_store(settings)
     with opened(settings, EXPECTED["keys"]["admin"]) as (memory, client):
         # On PostgreSQL this table was being scrubbed when the store was stopped.
         ok(client.put(f"{AIKO}/facts/diet", json={"value": "Vegan.", "kind": "constraint"}))
@@ -138,6 +152,31 @@ def test_thinking_that_it_stored_in_tags_is_no_longer_searched(settings):
         found = ok(client.post(f"{AIKO}/search", json={"query": "zebra ryokan", "k": 1}))
         [result] = found["results"]
         assert (result["text"], result["span"]) == ("Try a ryokan.", [0, 13])
+
+
+def test_a_promoted_fact_that_was_then_edited_in_its_session_becomes_two(settings):
+    """Of two edits, the first left the wording as it was."""
+    edit = """
+        INSERT INTO facts (user_id, id, session_id, key, kind, origin, score, tokens, created_at,
+            message_id, seq, dated_at, marks, value)
+        SELECT user_id, {id}, session_id, key, kind, 'edit', score, tokens, created_at,
+            message_id, seq, dated_at, marks, {value}
+        FROM facts WHERE key = 'auto-22' AND origin = 'rules';
+    """
+    later = f"CAST('Never call me after 9pm.' AS {'bytea' if settings.database_url else 'blob'})"
+    edits = edit.format(id=900, value="value") + edit.format(id=901, value=later)
+    put_store(settings, then=f"{edits} UPDATE users SET version = 901;")
+
+    with opened(settings, EXPECTED["keys"]["admin"]) as (_, client):
+
+        def rules():
+            listed = ok(client.get(f"{AIKO}/facts"))["facts"]
+            return {f["key"]: (f["session"], f["value"]) for f in listed if "call me" in f["value"]}
+
+        edited = {"auto-22-901": ("anthropic", "Never call me after 9pm.")}
+        assert rules() == {"auto-22": (None, "Never call me after 6pm.")} | edited
+        ok(client.delete(f"{AIKO}/facts/auto-22"))
+        assert rules() == edited
 
 
 def test_its_backup_restores_with_its_erasure_log(installation, settings, tmp_path):
