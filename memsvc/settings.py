@@ -29,7 +29,7 @@ class Settings(BaseSettings):
     model_dir: Location = Field(default_factory=lambda: user_cache_path("memsvc"))
     device: str = "cpu"
     index_cache_mb: int = Field(default=256, ge=1)
-    chroma_min_chunks: int = Field(default=20_000, ge=0)
+    chroma_min_chunks: int = Field(default=250_000, ge=0)
     chroma_url: str | None = None
     chroma_headers: dict[str, SecretStr] = {}
 

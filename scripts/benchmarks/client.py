@@ -46,6 +46,8 @@ def main(
             rows = [
                 measure("First search", lambda: client.search(user, next(words))),
                 measure("Search", lambda: client.search(user, next(words)), repeats),
+                measure("Delete a message", lambda: client.delete_message(user, "s0", "m0")),
+                measure("Search after that", lambda: client.search(user, next(words))),
                 measure("Add one message", lambda: client.add(user, "chat", next(words)), repeats),
                 measure("A turn: context and reply", turn, repeats),
                 measure_hook(server.url, user, words, repeats),
@@ -53,8 +55,6 @@ def main(
                 measure("Export all", lambda: drain(client.export(user))),
                 measure(f"Add {BATCH:,} at once", lambda: client.add(user, "bulk", texts[:BATCH])),
                 measure(f"List those {BATCH:,}", lambda: drain(client.messages(user, "bulk"))),
-                measure("Delete a message", lambda: client.delete_message(user, "s0", "m0")),
-                measure("Search after that", lambda: client.search(user, next(words))),
                 measure("Delete the user", lambda: client.delete_user(user)),
             ]
     print_table([f"{messages:,} messages", "ms", "Client CPU, ms"], rows)

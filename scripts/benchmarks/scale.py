@@ -33,11 +33,11 @@ def one_user(
             note(f"filling a user with {size:,} messages")
             fill(memory, texts, user_count=1, each=size, prefix=f"of-{size}-")
     rows = []
-    ways = [("exact", {"chroma_min_chunks": _NEVER}), ("default", {})]
+    ways = [("exact", {"chroma_min_chunks": _NEVER}), ("Chroma", {"chroma_min_chunks": sizes[1]})]
     for label, settings in ways[: 1 + chroma]:
         with memsvc_server(folder, **settings) as server:
             cold = [milliseconds(_search, server, user, queries[0]) for user in (small, large)]
-            if not settings and sizes[1] >= Settings.model_fields["chroma_min_chunks"].default:
+            if label == "Chroma":
                 note("waiting for Chroma")
                 started = time.perf_counter()
                 while not server.metric(_SERVED):

@@ -27,9 +27,9 @@ from numpy.typing import NDArray
 from memsvc.embeddings.chroma import folders
 from memsvc.embeddings.chroma.process import (
     SERVER_VARIABLE,
-    Broken,
     ChromaFailure,
     Closed,
+    Corrupt,
     Down,
 )
 
@@ -83,8 +83,7 @@ class Copies:
     def add(self, user_id: int, ids: NDArray[Any], matrix: NDArray[Any], version: int) -> None:
         """Never creates a copy: what was read before a purge must not be written after it."""
         collection = self._find(user_id)
-        if len(ids):
-            collection.upsert([str(chunk) for chunk in ids], matrix.astype(np.float32))
+        collection.upsert([str(chunk) for chunk in ids], matrix.astype(np.float32))
         collection.modify(metadata=collection.metadata | {"version": version})
 
     def query(self, user_id: int, vector: NDArray[Any], count: int) -> tuple[list[int], float]:
@@ -118,7 +117,7 @@ class Copies:
                 operation, *arguments = channel.recv()
                 with lock:
                     reply = self._attempt(operation, arguments)
-                if isinstance(reply, Broken) and arguments:
+                if isinstance(reply, Corrupt) and arguments:
                     with self.writing:
                         self._close(arguments[0])
                 channel.send(reply)
@@ -130,7 +129,7 @@ class Copies:
             return failure
         except BaseException as error:  # A panic in Chroma's Rust core is not an Exception.
             if not self._server or isinstance(error, InternalError):
-                return Broken(type(error).__name__)
+                return Corrupt(type(error).__name__)
             return (Closed if isinstance(error, NotFoundError) else Down)(type(error).__name__)
 
     @cached_property
@@ -160,7 +159,7 @@ def _open_folder(user_id: int, resources: ExitStack) -> tuple[Any, folders.Folde
         raise Closed("in use")
     resources.callback(lock.release)
     if lock.must_close:
-        raise Broken("half removed")
+        raise Corrupt("half removed")
     client: Any = chromadb.PersistentClient(folder, _settings())
     resources.callback(client.close)
     return client, lock
@@ -168,7 +167,7 @@ def _open_folder(user_id: int, resources: ExitStack) -> tuple[Any, folders.Folde
 
 def _checked_version(collection: Any, encoder_id: int) -> int:
     if collection.metadata.get("encoder_id") != encoder_id:
-        raise Broken("made by another encoder")
+        raise Corrupt("made by another encoder")
     return int(collection.metadata["version"])
 
 

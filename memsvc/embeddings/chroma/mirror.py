@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import OrderedDict
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import structlog
@@ -11,13 +11,7 @@ from numpy.typing import NDArray
 from prometheus_client import Counter
 
 from memsvc.embeddings.chroma import folders
-from memsvc.embeddings.chroma.process import (
-    Broken,
-    ChromaFailure,
-    ChromaProcess,
-    Closed,
-    Down,
-)
+from memsvc.embeddings.chroma.process import ChromaFailure, ChromaProcess, Closed, Corrupt
 from memsvc.embeddings.models import Encoder
 from memsvc.embeddings.runtimes import Floats
 from memsvc.embeddings.stored import has_chunks, load_vector, load_vectors
@@ -67,27 +61,30 @@ class Mirror:
         self._process: ChromaProcess | None = None
         self._starting = threading.Lock()
         self._due: OrderedDict[int, None] = OrderedDict()
-        self._broken: set[int] = set()
+        """The users to look at, in order."""
+        self._corrupt: set[int] = set()
+        self._next_count: dict[int, int] = {}
+        """For users who had too few chunks, the version at which to count again."""
         self._ready: dict[int, int] = {}
-        """For each copy that can be searched, the version that it is complete through."""
+        """The version that each copy is complete through, or 0 if it cannot be searched."""
         self._paused_until = 0.0
 
     def notice(self, scope: Scope) -> None:
         """The user may have vectors that Chroma lacks."""
-        # Each chunk has taken at least one version, so small users cost nothing.
-        if scope.user_id != NOBODY and scope.version >= self._min_chunks:
+        # Each chunk takes at least one version, so most users need no counting.
+        if scope.version >= self._next_count.get(scope.user_id, self._min_chunks):
             self._due[scope.user_id] = None
 
     def nearest(self, scope: Scope, query: Floats, count: int) -> Nearest | None:
         """The `count` best chunks by inner product. None means that exact search must stand in."""
         version, process = self._ready.get(scope.user_id), self._process
         if not (version and process and process.alive):
-            self.notice(scope)
+            self._due[scope.user_id] = None
             QUERIES.labels("behind").inc()
             return None
         try:
             if version < scope.version:
-                self.notice(scope)
+                self._due[scope.user_id] = None
             ids, best_score = process.read("query", scope.user_id, query, count)
             self._verify(scope, query, ids, best_score)
         except ChromaFailure as failure:
@@ -105,7 +102,7 @@ class Mirror:
             if self._update(user_id):
                 self._due[user_id] = None
                 return True
-        except ChromaFailure as failure:
+        except Unavailable as failure:
             self._note_failure(user_id, failure)
         return bool(self._due)
 
@@ -114,11 +111,11 @@ class Mirror:
         # Also with a URL: the folder may date from before that setting.
         folders.remove(self._root / str(user_id))
         if self._server:
-            self._ask_server("delete", user_id)
+            self._start().write("delete", user_id)
 
     def purge_all(self) -> None:
         local = [int(folder.name) for folder in self._root.glob("[0-9]*")]
-        for user_id in local + (self._ask_server("users") if self._server else []):
+        for user_id in local + (self._start().write("users") if self._server else []):
             self.purge(user_id)
 
     def close(self) -> None:
@@ -132,11 +129,14 @@ class Mirror:
     def _update(self, user_id: int) -> bool:
         """Copy one batch. True if more may follow."""
         with self._database.background_read(user_id) as scope:
-            large = user_id in self._ready or has_chunks(scope, max(self._min_chunks, 1))
-        if not large or not (self._server or self._own_folders()):
+            if not self._ready.get(user_id) and not has_chunks(scope, max(self._min_chunks, 1)):
+                self._next_count[user_id] = scope.version + self._min_chunks // 10
+                return False
+        if not (self._server or self._own_folders()):
             return False
-        if user_id in self._broken:
-            self._rebuild(user_id)
+        if user_id in self._corrupt:
+            self.purge(user_id)
+            self._corrupt.discard(user_id)
         process = self._start()
         # Opening comes before reading: a purge then either finds the copy, or precedes the read.
         version: int = process.write("open", user_id, self._encoder.id)
@@ -146,56 +146,36 @@ class Mirror:
             self.purge(user_id)
             return False
         more = len(batch.ids) == _BATCH_VECTORS
-        if not len(batch.ids):
-            version = scope.version if version else 0
-        elif self._may_write(user_id):
-            version = int(batch.stamps[-1]) if more else scope.version
-            process.write("add", user_id, batch.ids, batch.matrix, version)
-        elif more:
-            self._ready.pop(user_id, None)
-            return False
-        if more or not version:
-            self._ready.pop(user_id, None)
-        else:
-            self._ready[user_id] = version
+        through = int(batch.stamps[-1]) if more else scope.version
+        if len(batch.ids) and self._may_write(user_id):
+            process.write("add", user_id, batch.ids, batch.matrix, through)
+        elif len(batch.ids):
+            # Another process writes this copy. It can be searched once it is nearly complete.
+            through, more = 0 if more else version, False
+        elif not version:
+            through = 0
+        self._ready[user_id] = 0 if more else through
         return more
-
-    def _ask_server(self, *request: object) -> Any:
-        try:
-            return self._start().write(*request)
-        except ChromaFailure as failure:
-            raise Unavailable("The Chroma server did not delete its copy.") from failure
-
-    def _rebuild(self, user_id: int) -> None:
-        try:
-            self.purge(user_id)
-        except Unavailable as error:
-            raise Down("cannot delete") from error
-        self._broken.discard(user_id)
 
     def _verify(self, scope: Scope, query: Floats, ids: list[int], best_score: float) -> None:
         """Damaged files can give wrong answers without any error."""
         if not ids:
-            raise Broken("empty")
+            raise Corrupt("empty")
         # The best chunk may have been erased.
         stored = load_vector(scope, self._encoder.id, ids[0])
         tolerance = 0.01 * max(float(np.linalg.norm(query)), 1)
         if stored is not None and not abs(stored @ query - best_score) <= tolerance:
-            raise Broken("wrong score")
+            raise Corrupt("wrong score")
 
-    def _note_failure(self, user_id: int, failure: ChromaFailure) -> None:
+    def _note_failure(self, user_id: int, failure: Unavailable) -> None:
         self._ready.pop(user_id, None)
         self._due[user_id] = None
-        if isinstance(failure, Broken):
-            self._broken.add(user_id)
-        if isinstance(failure, Closed):
-            return
-        self._paused_until = time.monotonic() + _PAUSE_SECONDS
-        log.warning(
-            "Chroma failed, and exact search stands in",
-            state=type(failure).__name__.lower(),
-            cause=str(failure),
-        )
+        if isinstance(failure, Corrupt):
+            self._corrupt.add(user_id)
+        if not isinstance(failure, Closed):
+            self._paused_until = time.monotonic() + _PAUSE_SECONDS
+            state = type(failure).__name__.lower()
+            log.warning("exact search stands in for Chroma", state=state, cause=str(failure))
 
     def _own_folders(self) -> bool:
         self._ownership = self._ownership or folders.claim(self._root)

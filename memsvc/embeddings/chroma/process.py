@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from memsvc.embeddings.model_folder import child_environment
+from memsvc.errors import Unavailable
 
 SERVER_VARIABLE = "CHROMA_CHILD_SERVER"
 
@@ -18,8 +19,11 @@ _READ_SECONDS = 0.5
 _WRITE_SECONDS = 60.0
 
 
-class ChromaFailure(Exception):
-    """Its message is the name of the underlying error."""
+class ChromaFailure(Unavailable):
+    """Made from the name of the underlying error, whose own message may hold anything."""
+
+    def __str__(self) -> str:
+        return f"Chroma failed: {self.args[0]}."
 
 
 class Down(ChromaFailure):
@@ -30,7 +34,7 @@ class Closed(ChromaFailure):
     """The user's copy is not open, or no longer exists."""
 
 
-class Broken(ChromaFailure):
+class Corrupt(ChromaFailure):
     """The user's copy cannot be trusted, and must be rebuilt."""
 
 
@@ -99,7 +103,7 @@ class _Channel:
             raise Down("timed out") from error
         except (EOFError, OSError) as error:
             # A corrupt index can crash its reader.
-            raise Broken("crashed") from error
+            raise Corrupt("crashed") from error
         if isinstance(reply, ChromaFailure):
             raise reply
         return reply

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from memsvc.embeddings.runtimes import Floats as Floats
+
 Rows = NDArray[np.intp]
 Mask = NDArray[np.bool_]
-Floats = NDArray[np.float32]
 
 
 class GrowingColumns(dict[str, NDArray[Any]]):
