@@ -1,10 +1,13 @@
+import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from typing import TYPE_CHECKING, Any
+from multiprocessing.connection import wait
+from typing import TYPE_CHECKING, Any, cast
 
 import sqlalchemy
-from sqlalchemy import URL, Connection, Table, event, func, select, text
+from sqlalchemy import URL, Connection, Table, event, exc, func, select, text
 from sqlalchemy.dialects import postgresql
+from sqlalchemy.pool import ConnectionPoolEntry
 
 from memsvc.errors import InvalidInput
 from memsvc.store.engines.locking import LOCK_WAIT_SECONDS, lock_store
@@ -45,10 +48,10 @@ class Postgres:
             max_overflow=0 if exclusive else 8,
             pool_timeout=LOCK_WAIT_SECONDS,
             pool_use_lifo=True,
-            pool_pre_ping=True,
             hide_parameters=True,
         )
         event.listen(self.engine, "do_connect", self._connect)
+        event.listen(self.engine, "checkout", self._replace_if_dropped)
         self._snapshots = self.engine.execution_options(isolation_level="REPEATABLE READ")
         self._autocommit = self.engine.execution_options(isolation_level="AUTOCOMMIT")
 
@@ -89,6 +92,18 @@ class Postgres:
             lock_store(lambda: _evaluate(opened, take), exclusive=self._exclusive)
             on_failure.pop_all()
         return opened
+
+    def _replace_if_dropped(self, opened: "Driver", entry: ConnectionPoolEntry, _: object) -> None:
+        """Like `pool_pre_ping`, but a connection in constant use is spared the round trip."""
+        now = time.monotonic()
+        idle_seconds, entry.info["used_at"] = now - entry.info.get("used_at", now), now
+        # An idle connection has something to read only when the server has ended it.
+        if idle_seconds > 1 or wait([opened.fileno()], timeout=0):
+            dialect = self.engine.dialect
+            try:
+                dialect.do_ping(cast(Any, opened))
+            except dialect.loaded_dbapi.Error as error:
+                raise exc.DisconnectionError from error
 
 
 def _refuse_shared_sessions(first: "Driver", second: "Driver") -> None:
