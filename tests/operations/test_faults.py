@@ -12,7 +12,7 @@ import pytest
 
 from tests.support.databases import POSTGRES_URL
 from tests.support.postgres import Cluster
-from tests.support.processes import API_KEY, ForkedServer, Installation, eventually
+from tests.support.processes import API_KEY, Installation, eventually
 
 USER = "/v1/users/aiko"
 MESSAGES = f"{USER}/sessions/s/messages"
@@ -46,7 +46,7 @@ def test_twenty_kills_under_load_lose_and_double_nothing(installation):
                 return
             acknowledged.append(id)
 
-    with ForkedServer(installation, (), {}) as server, ThreadPoolExecutor(4) as pool:
+    with installation.serve() as server, ThreadPoolExecutor(4) as pool:
         for _ in range(20):
             goal = len(acknowledged) + 10
             writers = [pool.submit(write_until_cut_off, server) for _ in range(4)]

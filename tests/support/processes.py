@@ -77,14 +77,13 @@ class Server:
         self.log_path = installation.folder / f"server-{port}.log"
         self.client = httpx.Client(base_url=self.url, headers=bearer(API_KEY), timeout=120)
         self.admin = httpx.Client(base_url=self.url, headers=bearer(ADMIN_KEY), timeout=120)
-        self.command = [sys.executable, "-m", "memsvc", "serve", "--port", str(port), *arguments]
+        self.arguments = ["serve", "--port", str(port), *arguments]
         self.environment = installation.environment(**settings)
 
-    def start(self, **options):
-        with self.log_path.open("ab") as log:
-            self.process = subprocess.Popen(
-                self.command, env=self.environment, stdout=log, stderr=log, **options
-            )
+    def start(self):
+        # uvicorn's workers cannot start from a forked process, which has no standard input.
+        launch = _spawn if "--workers" in self.arguments else Forked
+        self.process = launch(self.arguments, self.environment, self.log_path)
         # The first start of all downloads and exports the model.
         eventually(self.is_ready, seconds=900)
         return self
@@ -113,31 +112,36 @@ class Server:
         self.stop()
 
 
-class ForkedServer(Server):
-    """For a test with many starts. Each is forked from a process that has done the imports."""
+def _spawn(arguments, environment, log_path):
+    with log_path.open("ab") as log:
+        command = [sys.executable, "-m", "memsvc", *arguments]
+        return subprocess.Popen(command, env=environment, stdout=log, stderr=log)
 
-    def start(self):
+
+class Forked:
+    """Like `Popen`, but forked from a process that has done the imports, which halves a start."""
+
+    def __init__(self, arguments, environment, log_path):
         context = multiprocessing.get_context("forkserver")
         context.set_forkserver_preload(["memsvc.cli.serving", "memsvc.api.app", __name__])
-        arguments = (self.command[2:], dict(self.environment), self.log_path)
-        self.log_path.touch()
-        self.process = _Forked(context.Process(target=_run_main, args=arguments))
-        eventually(self.is_ready, seconds=900)
-        return self
+        log_path.touch()
+        self._process = context.Process(target=_run_main, args=(arguments, environment, log_path))
+        self._process.start()
+        self.pid = self._process.pid
+        self.kill, self.terminate = self._process.kill, self._process.terminate
+
+    def poll(self):
+        return self._process.exitcode
+
+    def wait(self, timeout=None):
+        self._process.join(timeout)
+        assert self.poll() is not None, "the process did not end"
+        return self.poll()
 
 
-class _Forked:
-    """Starts the process, and gives it the methods of a `Popen`."""
-
-    def __init__(self, process):
-        process.start()
-        self.kill, self.terminate = process.kill, process.terminate
-        self.poll = lambda: process.exitcode
-        self.wait = lambda timeout=None: process.join(timeout) or process.exitcode
-
-
-def _run_main(command, environment, log_path):
-    sys.argv = command
+def _run_main(arguments, environment, log_path):
+    sys.argv = ["memsvc", *arguments]
+    os.environ.clear()
     os.environ.update(environment)
     with log_path.open("ab") as log:
         for stream in (sys.stdout, sys.stderr):
