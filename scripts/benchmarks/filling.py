@@ -44,7 +44,13 @@ def chat_texts(folder: Path) -> list[str]:
 
 
 def fill(
-    memory: Memory, texts: Sequence[str], *, user_count: int, each: int, prefix: str = "user-"
+    memory: Memory,
+    texts: Sequence[str],
+    *,
+    user_count: int,
+    each: int,
+    prefix: str = "user-",
+    per_session: int = SESSION_MESSAGES,
 ) -> list[UserRef]:
     """Add the users `{prefix}0` and up, with `each` messages over the past year.
 
@@ -52,7 +58,7 @@ def fill(
     """
     pool = _write_pool(memory, texts[: user_count * each])
     backend = memory.database.backend
-    filler = _Filler(memory, pool, each)
+    filler = _Filler(memory, pool, each, per_session)
     names = [f"{prefix}{number}" for number in range(user_count)]
     # In key order, so that the indexes grow at their ends.
     ids = sorted(1 + random.getrandbits(62) for _ in names)
@@ -101,7 +107,10 @@ def _write_pool(memory: Memory, texts: Sequence[str]) -> list[tuple[Row, list[Ro
 
 
 class _Filler:
-    def __init__(self, memory: Memory, pool: list[tuple[Row, list[Row]]], each: int) -> None:
+    def __init__(
+        self, memory: Memory, pool: list[tuple[Row, list[Row]]], each: int, per_session: int
+    ) -> None:
+        self._per_session = per_session
         self._pool = pool
         self._position = 0
         self._encoder_id = memory.embeddings.encoder.id
@@ -120,11 +129,11 @@ class _Filler:
         yield users, user | {"active_at": self._dates[-1]}
         ids = iter(range(1, version + 1))
         for number, (message, parts) in enumerate(picked):
-            session, index = divmod(number, SESSION_MESSAGES)
+            session, index = divmod(number, self._per_session)
             if index == 0:
                 shared: Row = {"user_id": user_id, "session_id": next(ids)}
                 row = {"user_id": user_id, "id": shared["session_id"], "name": f"s{session}"}
-                yield sessions, row | {"last_seq": min(SESSION_MESSAGES, each - number)}
+                yield sessions, row | {"last_seq": min(self._per_session, each - number)}
             shared["created_at"] = self._dates[number]
             own = {"id": next(ids), "seq": index + 1, "public_id": f"m{number}"}
             yield messages, message | shared | own

@@ -19,12 +19,13 @@ from sqlalchemy import func, select
 from memsvc.memory import Memory
 from memsvc.settings import Settings
 from memsvc.store.engines import Sqlite
-from scripts.benchmarks.filling import chat_texts, fill
+from scripts.benchmarks.filling import SESSION_MESSAGES, chat_texts, fill
 from scripts.benchmarks.reporting import milliseconds, note, percentile, print_table
 from scripts.benchmarks.serving import Server, memsvc_server
 
 _HEADINGS = ["Meanwhile", "Seconds", "Search p50, ms", "p99", "max", "Add p50, ms", "max", "Failed"]
 _PAUSE_SECONDS = 0.03
+_LONG_SESSION = 20_000
 # The filler spreads each user's messages over 365 days.
 _DAYS_THAT_EXPIRE_ONE_PERCENT = 361
 
@@ -85,9 +86,19 @@ def call(server: Server, method: str, path: str, body: object = None) -> Any:
 
 
 def find_phrases(server: Server, others: Bystanders) -> None:
-    for phrase in ("09012345678", "山田花子", "Hanako Yamada"):
-        with others.watching(f"Finding {phrase} in the large user's messages"):
-            server.post("/v1/users/large-0/erasures/preview", {"phrase": phrase})
+    for phrase in ("09012345678", "山田花子", "Hanako Yamada", "Ann", "the"):
+        with others.watching(f"Finding {phrase}") as row:
+            found = server.post("/v1/users/large-0/erasures/preview", {"phrase": phrase})
+            row[0] = f"Finding {phrase} in {found['total']:,} of the large user's messages"
+
+
+def erase_in_one_transaction(server: Server, others: Bystanders) -> None:
+    with others.watching("Erasing a session") as row:
+        receipt = call(server, "DELETE", "/v1/users/long-0/sessions/s0")
+        row[0] = f"Erasing a session of {receipt['counts']['messages']:,} messages"
+    with others.watching("Redacting") as row:
+        receipt = server.post("/v1/users/long-1/erasures", {"phrase": "the", "redact": True})
+        row[0] = f"Redacting {receipt['counts']['redacted_messages']:,} messages"
 
 
 def erase_and_scrub(server: Server, others: Bystanders, size: str) -> None:
@@ -144,7 +155,15 @@ def main() -> None:
             note("Filling")
             with closing(Memory(settings)) as memory:
                 for prefix, (users, each) in sizes.items():
-                    fill(memory, texts, user_count=users, each=each, prefix=f"{prefix}-")
+                    per_session = each if prefix == "long" else SESSION_MESSAGES
+                    fill(
+                        memory,
+                        texts,
+                        user_count=users,
+                        each=each,
+                        prefix=f"{prefix}-",
+                        per_session=per_session,
+                    )
                 return store_size(memory)
 
         @contextmanager
@@ -157,9 +176,10 @@ def main() -> None:
         size = grow(large=(1, options.large_user), first=(options.scrub_users, options.each))
         with serving():
             erase_and_scrub(server, others, size)
-        grow(second=(options.users - options.scrub_users, options.each))
+        grow(second=(options.users - options.scrub_users, options.each), long=(2, _LONG_SESSION))
         with serving():
-            expire(server, others, options.users * options.each)
+            expire(server, others, options.users * options.each + 2 * _LONG_SESSION)
+            erase_in_one_transaction(server, others)
     print_table(_HEADINGS, others.rows)
 
 
