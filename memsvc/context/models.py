@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from memsvc.facts.pinned import PinnedFact
+from memsvc.facts.versions import FactVersion
 from memsvc.profile.classifiers import KINDS
 from memsvc.profile.models import Statement
 from memsvc.recall.models import Snippet
@@ -49,7 +49,7 @@ class FactPart(Model):
     source: str | None = Field(description="The id of the message that it was taken from.")
 
     @classmethod
-    def of(cls, fact: PinnedFact, origin: Literal["app", "conversation"]) -> "FactPart":
+    def of(cls, fact: FactVersion, origin: Literal["app", "conversation"]) -> "FactPart":
         return cls(
             key=fact.key, kind=fact.kind, value=fact.value, origin=origin, source=fact.source
         )

@@ -46,7 +46,7 @@ class Derived:
 
 
 def contexts_since(first_id: Any) -> AnySelect:
-    """Where a row was in view, if any later context may have shown it."""
+    """For each session, the seq of its first context after that row. It may have shown the row."""
     return (
         select_stored(contexts, contexts.c.session_id, func.min(contexts.c.seq).label("seq"))
         .where(contexts.c.id > first_id)
@@ -64,7 +64,7 @@ def _in(column: Column[int], ids: MessageIds) -> Condition:
 
 
 def _no_longer_said(message_ids: MessageIds) -> Condition:
-    """Facts are redacted with their message, so that their keys, edits and removals last."""
+    """Extracted facts whose words the message has lost. The others are redacted, and stay."""
     source = select_stored(messages, messages.c.text).where(messages.c.id == facts.c.message_id)
     return (
         _in(facts.c.message_id, message_ids)

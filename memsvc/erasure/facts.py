@@ -41,7 +41,7 @@ def erase_fact(erasure: Erasure, key: str, session_id: int | None) -> None:
     for row in rows:
         check_removal(erasure.scope.user, row.origin)
     sources = [row.message_id for row in rows if row.message_id and row.origin != "removed"]
-    # These stay without their text, so that neither an echo nor a model pins the fact again.
+    # Extracted rows stay without their text, so that the same words are not extracted again.
     kept = [row.id for row in rows if row.message_id and row.origin not in ("app", "edit")]
     _note(erasure, rows)
     erasure.scope.run(_DELETE, ids=[row.id for row in rows if row.id not in kept])
@@ -103,6 +103,7 @@ def drop_unsearched_versions(erasure: Erasure, each_erasure: Sequence[set[int]])
 
 
 def _find(scope: Scope, key: str, session_id: int | None) -> Sequence[AnyRow]:
+    """The fact's versions, and the `removed` rows that belong to it."""
     rows = scope.run(_ROWS.where(facts.c.key == key)).all()
     here = [row for row in rows if row.session_id == session_id]
     if any(row.message_id for row in rows):

@@ -24,6 +24,7 @@ from memsvc.errors import Unavailable
 from memsvc.schema import Model
 from memsvc.settings import Settings
 from memsvc.store.database import Database
+from memsvc.store.expressions import among
 from memsvc.store.files import sync
 from memsvc.store.tables.erasures import erasures
 
@@ -92,7 +93,7 @@ class ErasureLog:
             records = [Record(**row._asdict()) for row in connection.execute(_UNLOGGED)]
         if records:
             append(self.path, [LogLine(store=self._store, erasure=record) for record in records])
-            logged = erasures.update().where(erasures.c.id.in_(record.id for record in records))
+            logged = erasures.update().where(among(erasures.c.id, (each.id for each in records)))
             with self._backend.transaction() as connection:
                 connection.execute(logged, {"logged_at": clock.now()})
         return bool(records)

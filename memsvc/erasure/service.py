@@ -191,7 +191,7 @@ def _sweepers(database: Database, recall: Recall, embeddings: Embeddings) -> Ite
         embeddings.forget(user_id)
 
     yield CacheSweeper(database, forget)
-    # Such replicas each keep Chroma folders, and a scrub reaches only those on its own machine.
+    # Each replica then has its own Chroma folders, which another machine's scrub cannot reach.
     if isinstance(database.backend, Postgres) and not database.settings.chroma_url:
         bookmark = database.settings.data_dir / "chroma.swept"
         yield DiskSweeper(database, lambda user_id, _: embeddings.purge(user_id), bookmark)

@@ -88,10 +88,13 @@ class Erasure:
 
     def mark_messages(self, which: Condition) -> Sequence[AnyRow]:
         """Adds the tombstones of their ids and contents, and returns them."""
-        found = self.scope.run(_ERASED.where(which)).all()
-        for _, public_id, session, _, _, _, *content in found:
+        found = []
+        # Fetching each row lets other threads run, which a loop over a list would not.
+        for row in self.scope.run(_ERASED.where(which)):
+            _, public_id, session, _, _, _, *content = row
             self.tombstones.add(self.marks.message(session, public_id))
             self._mark_content(*content)
+            found.append(row)
         return found
 
     def rewrite(self, rewrites: Sequence[Rewrite]) -> None:

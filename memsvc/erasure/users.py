@@ -18,6 +18,7 @@ from memsvc.erasure.receipts import Counts, ErasureKind, add_receipt, add_user_r
 from memsvc.erasure.tombstones import adding_tombstones, all_tombstones, pack, unpack
 from memsvc.erasure.transaction import SESSIONS, Erasure
 from memsvc.store.database import Database
+from memsvc.store.expressions import among
 from memsvc.store.scope import NOBODY, AnyRow, UserRef, delete_own, select_stored, slices
 from memsvc.store.tables.chunks import chunks
 from memsvc.store.tables.contexts import contexts
@@ -148,8 +149,8 @@ class UserEraser:
         with self._backend.snapshot() as connection:
             left = set(connection.scalars(select(users.c.id).where(users.c.erasing.is_not(None))))
             if task := connection.execute(select(app_erasures).where(abandoned)).first():
-                present = connection.scalars(select(users.c.id).where(users.c.app == task.app))
-                left |= set(unpack(task.user_ids)).intersection(present)
+                listed = select(users.c.id).where(among(users.c.id, unpack(task.user_ids)))
+                left.update(connection.scalars(listed))
         for user_id in sorted(left)[:_USERS_PER_STEP]:
             self._erase_by_id(user_id)
         if task and not left:

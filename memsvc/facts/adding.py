@@ -8,7 +8,8 @@ from sqlalchemy import bindparam, union_all
 from memsvc.facts.extract.messages import ExtractedFact, Extraction, document_of, is_true_quote
 from memsvc.facts.extract.rules import SCORES, FactKind, Finding
 from memsvc.facts.hashes import FactHashes
-from memsvc.facts.versions import KEY_PREFIX, Version, add_versions
+from memsvc.facts.versions import KEY_PREFIX, FactVersion, add_versions
+from memsvc.store.expressions import among
 from memsvc.store.messages import StoredMessage, messages_after
 from memsvc.store.scope import Scope, select_live
 from memsvc.store.tables.facts import facts
@@ -27,11 +28,13 @@ _RECENT_OR_REMOVED = union_all(
     _EXTRACTED.where(facts.c.origin == "removed"),
 )
 _IN_MESSAGES = select_live(facts, facts.c.message_id, facts.c.value, facts.c.origin).where(
-    facts.c.message_id.in_(bindparam("ids", expanding=True))
+    among(facts.c.message_id, "ids")
 )
 
 
-def choose_facts(scope: Scope, new: Sequence[tuple[StoredMessage, Extraction]]) -> list[Version]:
+def choose_facts(
+    scope: Scope, new: Sequence[tuple[StoredMessage, Extraction]]
+) -> list[FactVersion]:
     """The rows that a session's new messages add. This only reads, and takes ids from `scope`."""
     found: list[Sourced] = []
     before: list[StoredMessage] = []
@@ -89,7 +92,7 @@ class _SessionFacts:
         return sentence in self.keys or (bool(hashes.values) and self.values >= {*hashes.values})
 
 
-def _new_versions(scope: Scope, found: Sequence[Sourced], origin: str) -> Iterator[Version]:
+def _new_versions(scope: Scope, found: Sequence[Sourced], origin: str) -> Iterator[FactVersion]:
     known = _SessionFacts()
     for row in sorted(scope.run(_RECENT_OR_REMOVED, session_id=found[0][0].session_id)):
         known.add(row.key, row.origin, FactHashes.load(row.marks))
@@ -101,7 +104,7 @@ def _new_versions(scope: Scope, found: Sequence[Sourced], origin: str) -> Iterat
         key = known.keys.get(hashes.sentence, f"{KEY_PREFIX}{row_id}")
         known.add(key, origin, hashes)
         yield (
-            Version(
+            FactVersion(
                 id=row_id,
                 session_id=message.session_id,
                 key=key,

@@ -3,13 +3,11 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from datetime import datetime
+from dataclasses import replace
 
 from sqlalchemy import bindparam, select, union
 
-from memsvc.facts.extract.rules import FactKind
-from memsvc.facts.versions import VERSIONS, Version, background, group_versions, load_facts
+from memsvc.facts.versions import VERSIONS, FactVersion, background, group_versions, load_facts
 from memsvc.llm.tokens import estimate_text
 from memsvc.store.scope import Scope, owned
 from memsvc.store.tables.facts import facts
@@ -44,23 +42,7 @@ _CANDIDATE_KEYS = union(
 _EXTRACTED = VERSIONS.where(facts.c.key.in_(_CANDIDATE_KEYS), *_AS_OF)
 
 
-@dataclass(slots=True)
-class PinnedFact:
-    id: int
-    key: str
-    kind: FactKind
-    value: str
-    tokens: int
-    seq: int | None
-    message_id: int | None
-    source: str | None
-    role: str | None
-    created_at: datetime
-    said_at: datetime | None = None
-    """When its source message was written."""
-
-
-def app_facts(scope: Scope, session_id: int | None) -> list[PinnedFact]:
+def app_facts(scope: Scope, session_id: int | None) -> list[FactVersion]:
     """What the app pinned, by key. A session's fact hides the user's of the same key."""
     found = load_facts(scope, _BY_APP, session_id=session_id)
     found.sort(key=lambda versions: versions[-1].session_id is not None)
@@ -74,24 +56,24 @@ def extracted_facts(
     before_seq: int,
     *,
     as_of: int | None = None,
-    unstored: Iterable[Version] = (),
-) -> list[PinnedFact]:
+    unstored: Iterable[FactVersion] = (),
+) -> list[FactVersion]:
     """What the messages before `before_seq` gave, best first.
 
     `as_of` is an earlier `scope.version`: what was pinned or edited since is left out.
     `unstored` are the facts of a write that is only planned.
     """
     bounds = {"before_seq": before_seq, "as_of": scope.version if as_of is None else as_of}
-    stored = (Version(*row) for row in scope.run(_EXTRACTED, session_id=session_id, **bounds))
+    stored = (FactVersion(*row) for row in scope.run(_EXTRACTED, session_id=session_id, **bounds))
     found = group_versions([*stored, *(each for each in unstored if (each.seq or 0) < before_seq)])
     own = [versions for versions in found if versions[-1].session_id == session_id]
-    by_value: dict[str, PinnedFact] = {}
+    by_value: dict[str, FactVersion] = {}
     for fact in map(as_pinned, ranked(own)):
         by_value.setdefault(fact.value, fact)
     return list(by_value.values())
 
 
-def fit_facts(best_first: Iterable[PinnedFact], budget_tokens: int) -> list[PinnedFact]:
+def fit_facts(best_first: Iterable[FactVersion], budget_tokens: int) -> list[FactVersion]:
     """Those that fit, in the order in which they were said."""
     kept = []
     for fact in best_first:
@@ -101,7 +83,7 @@ def fit_facts(best_first: Iterable[PinnedFact], budget_tokens: int) -> list[Pinn
     return sorted(kept, key=lambda fact: (fact.seq or 0, fact.id))
 
 
-def ranked(found: Sequence[list[Version]]) -> list[list[Version]]:
+def ranked(found: Sequence[list[FactVersion]]) -> list[list[FactVersion]]:
     """By score, while no kind or wording crowds out the rest.
 
     Among equals the opening of a session and its latest facts take turns.
@@ -125,22 +107,9 @@ def ranked(found: Sequence[list[Version]]) -> list[list[Version]]:
     return [in_order[place] for place in sorted(places, key=lambda place: -worth[place])]
 
 
-def as_pinned(versions: list[Version]) -> PinnedFact:
-    current = versions[-1]
-    value, tokens = current.value, current.tokens
-    if earlier := background(versions):
-        value = f"{earlier} → {value}"
-        tokens = estimate_text(value)
-    return PinnedFact(
-        current.id,
-        current.key,
-        current.kind,
-        value,
-        tokens,
-        current.seq,
-        current.message_id,
-        current.source,
-        current.role,
-        current.created_at,
-        current.dated_at,
-    )
+def as_pinned(versions: list[FactVersion]) -> FactVersion:
+    """The fact as a context shows it."""
+    if not (earlier := background(versions)):
+        return versions[-1]
+    value = f"{earlier} → {versions[-1].value}"
+    return replace(versions[-1], value=value, tokens=estimate_text(value))

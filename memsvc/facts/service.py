@@ -7,6 +7,7 @@ from sqlalchemy import bindparam, func, or_, select
 
 from memsvc import limits
 from memsvc.erasure.derived import SUMMARIES
+from memsvc.erasure.transaction import SESSIONS
 from memsvc.erasure.write_guards import WriteGuards
 from memsvc.errors import InvalidInput, NotFound, PreconditionFailed
 from memsvc.facts.hashes import FactHashes
@@ -15,23 +16,24 @@ from memsvc.facts.versions import (
     KEY_PREFIX,
     PROMOTED_KEYS,
     VERSIONS,
-    Version,
+    FactVersion,
     add_versions,
     background,
     load_facts,
 )
 from memsvc.llm.tokens import estimate_text
 from memsvc.store.database import Database
+from memsvc.store.expressions import among
 from memsvc.store.messages import find_session, open_session
-from memsvc.store.scope import Scope, UserRef, delete_own, owned, select_live, update_own
+from memsvc.store.scope import Scope, UserRef, delete_own, select_live, update_own
 from memsvc.store.tables.conversations import sessions
 from memsvc.store.tables.facts import facts
 
 _EDITED_SCORE = 100
 
 _BY_KEY = VERSIONS.where(facts.c.key == bindparam("key"))
-_BY_KEYS = VERSIONS.where(facts.c.key.in_(bindparam("keys", expanding=True)))
-_THESE = facts.c.id.in_(bindparam("ids", expanding=True))
+_BY_KEYS = VERSIONS.where(among(facts.c.key, "keys"))
+_THESE = among(facts.c.id, "ids")
 _DELETE = delete_own(facts).where(_THESE)
 _UPDATE = update_own(facts).where(_THESE)
 _PINNED_BY_APP = select(func.count()).select_from(
@@ -41,9 +43,7 @@ _PINNED_BY_APP = select(func.count()).select_from(
     .distinct()
     .subquery()
 )
-_SESSION_NAMES = select(sessions.c.id, sessions.c.name).where(
-    owned(sessions), sessions.c.id.in_(bindparam("ids", expanding=True))
-)
+_SESSION_NAMES = SESSIONS.where(among(sessions.c.id, "ids"))
 
 
 class Facts:
@@ -82,8 +82,7 @@ class Facts:
         with self._guards.writing(user) as scope:
             self._guards.erase_expired_fact(scope, key)
             versions = _require(scope, key, session)
-            current = versions[-1]
-            if current.session_id is not None:
+            if versions[-1].session_id is not None:
                 _promote(scope, versions)
             return _describe(scope, [_find(scope, key, None)])[0]
 
@@ -131,7 +130,7 @@ def _page(scope: Scope, query: FactQuery) -> FactPage:
     )
 
 
-def _find(scope: Scope, key: str, session_id: int | None) -> list[Version]:
+def _find(scope: Scope, key: str, session_id: int | None) -> list[FactVersion]:
     """The fact of that key and session. An extracted fact is also found by its key alone."""
     for versions in load_facts(scope, _BY_KEY, key=key):
         if versions[0].session_id == session_id or (versions[0].message_id and not session_id):
@@ -139,7 +138,7 @@ def _find(scope: Scope, key: str, session_id: int | None) -> list[Version]:
     return []
 
 
-def _require(scope: Scope, key: str, session_name: str | None) -> list[Version]:
+def _require(scope: Scope, key: str, session_name: str | None) -> list[FactVersion]:
     if session_name:
         session = find_session(scope, session_name)
         versions = _find(scope, key, session.id) if session else []
@@ -151,7 +150,7 @@ def _require(scope: Scope, key: str, session_name: str | None) -> list[Version]:
     return versions
 
 
-def _promote(scope: Scope, versions: list[Version]) -> None:
+def _promote(scope: Scope, versions: list[FactVersion]) -> None:
     current = versions[-1]
     promoted = replace(current, session_id=None, origin="app", marks=None)
     replaced = [] if current.message_id else _find(scope, current.key, None)
@@ -169,18 +168,18 @@ def _promote(scope: Scope, versions: list[Version]) -> None:
     add_versions(scope, [replace(current, id=scope.next_id(), origin="removed", value="")])
 
 
-def _drop_summaries(scope: Scope, versions: list[Version]) -> None:
+def _drop_summaries(scope: Scope, versions: list[FactVersion]) -> None:
     """Those that cover an extracted fact's messages are written anew when they are next needed."""
     sources = [each.message_id for each in versions if each.message_id]
     scope.run(delete_own(SUMMARIES.table).where(SUMMARIES.made_from(sources)))
 
 
-def _blank(scope: Scope, key: str, session_id: int | None) -> Version:
+def _blank(scope: Scope, key: str, session_id: int | None) -> FactVersion:
     """What the first version of an app's fact starts from."""
     if key.startswith(KEY_PREFIX) and key.removeprefix(KEY_PREFIX).isdigit():
         raise InvalidInput("key", f"there is no such fact, and {KEY_PREFIX}N names extracted facts")
     _check_room(scope, session_id)
-    return Version(0, session_id, key, "value", "app", score=0, tokens=0, created_at=scope.now)
+    return FactVersion(0, session_id, key, "value", "app", score=0, tokens=0, created_at=scope.now)
 
 
 def _check_room(scope: Scope, session_id: int | None) -> None:
@@ -190,7 +189,7 @@ def _check_room(scope: Scope, session_id: int | None) -> None:
         )
 
 
-def _add_version(scope: Scope, earlier: list[Version], new: Version) -> list[Version]:
+def _add_version(scope: Scope, earlier: list[FactVersion], new: FactVersion) -> list[FactVersion]:
     new = replace(new, id=scope.next_id(), tokens=estimate_text(new.value), created_at=scope.now)
     if new.origin == "app":
         # Every context reads these rows, so a fact that changes often must not pile them up.
@@ -202,7 +201,7 @@ def _add_version(scope: Scope, earlier: list[Version], new: Version) -> list[Ver
     return [*earlier, new]
 
 
-def _describe(scope: Scope, found: Sequence[list[Version]]) -> list[Fact]:
+def _describe(scope: Scope, found: Sequence[list[FactVersion]]) -> list[Fact]:
     latest = [versions[-1] for versions in found]
     ids = {id for each in latest for id in (each.session_id, each.source_session_id) if id}
     names = {row.id: row.name for row in scope.run(_SESSION_NAMES, ids=list(ids))}

@@ -19,7 +19,7 @@ KEY_PREFIX = "auto-"
 
 
 @dataclass(slots=True)
-class Version:
+class FactVersion:
     id: int
     session_id: int | None
     key: str
@@ -32,6 +32,7 @@ class Version:
     message_id: int | None = None
     seq: int | None = None
     dated_at: datetime | None = None
+    """When its source message was written."""
     marks: list[Any] | None = None
     value: str = ""
     source: str | None = None
@@ -55,29 +56,29 @@ PROMOTED_KEYS = (
 )
 
 
-def load_facts(scope: Scope, statement: Executable, /, **values: Any) -> list[list[Version]]:
-    return group_versions(Version(*row) for row in scope.run(statement, **values))
+def load_facts(scope: Scope, statement: Executable, /, **values: Any) -> list[list[FactVersion]]:
+    return group_versions(FactVersion(*row) for row in scope.run(statement, **values))
 
 
-def group_versions(versions: Iterable[Version]) -> list[list[Version]]:
+def group_versions(versions: Iterable[FactVersion]) -> list[list[FactVersion]]:
     """Each fact as its versions, oldest first.
 
     An extracted fact is known by its key alone. Promoting it adds a version of the app's, which
     holds in all sessions and stays the current one though the user says the sentence again.
     """
-    by_key: dict[tuple[int | None, str], list[Version]] = {}
+    by_key: dict[tuple[int | None, str], list[FactVersion]] = {}
     for version in sorted(versions, key=lambda version: (version.origin == "app", version.id)):
         session_id = None if version.message_id else version.session_id
         by_key.setdefault((session_id, version.key), []).append(version)
     return list(by_key.values())
 
 
-def add_versions(scope: Scope, versions: Iterable[Version]) -> None:
+def add_versions(scope: Scope, versions: Iterable[FactVersion]) -> None:
     columns = facts.c.keys()[1:]
     scope.insert(facts, [{name: getattr(each, name) for name in columns} for each in versions])
 
 
-def background(versions: Sequence[Version]) -> str | None:
+def background(versions: Sequence[FactVersion]) -> str | None:
     """The user's earlier sentences, where version 0.1 took a later one for their correction."""
     *earlier, current = versions
     if not earlier or current.origin != "rules":

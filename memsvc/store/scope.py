@@ -179,8 +179,7 @@ def delete_own(table: Table) -> Delete:
     return table.delete().where(owned(table))
 
 
-def slices(items: Sequence[Item], size: int = 5_000) -> Iterator[Sequence[Item]]:
-    """A database accepts only so many values in one statement."""
+def slices(items: Sequence[Item], size: int) -> Iterator[Sequence[Item]]:
     return (items[start : start + size] for start in range(0, len(items), size))
 
 

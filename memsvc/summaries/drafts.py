@@ -95,7 +95,7 @@ def _write_range(
     opening = outline.first_seq == 1
     sections = extractive.summarise(read, facts, withdrawn, language, opening=opening)
     said = [(each.text, each.created_at) for each in read]
-    said += ((each.value, each.said_at) for each in facts if each.said_at)
+    said += ((each.value, each.dated_at) for each in facts if each.dated_at)
     zone = transcript.scope.zone or UTC
     sections = _dated(without_withdrawn(sections, withdrawn), said, began_at, zone)
     return StoredSummary(

@@ -12,7 +12,7 @@ from memsvc.facts.extract.patterns import Wording, any_of
 from memsvc.facts.extract.quoted_text import DocumentHint
 from memsvc.facts.extract.voices import split
 from memsvc.facts.hashes import hash_sentence
-from memsvc.facts.pinned import PinnedFact
+from memsvc.facts.versions import FactVersion
 from memsvc.facts.withdrawn import Withdrawn
 from memsvc.store.messages import StoredMessage
 from memsvc.summaries.sections import TOPICS_LABEL, Sections, one_line
@@ -85,7 +85,7 @@ class Sentence(NamedTuple):
 
 def summarise(
     messages: Sequence[StoredMessage],
-    facts: Sequence[PinnedFact],
+    facts: Sequence[FactVersion],
     withdrawn: Withdrawn,
     language: str,
     *,
@@ -97,7 +97,7 @@ def summarise(
     where users lay things down, and no rule knows every wording.
     """
     sentences = list(_sentences_not_withdrawn(messages, withdrawn))
-    by_kind: dict[str, list[PinnedFact]] = {"decision": [], "constraint": [], "value": []}
+    by_kind: dict[str, list[FactVersion]] = {"decision": [], "constraint": [], "value": []}
     for fact in facts:
         if len(fact.value) <= _LONGEST_LINE and (fact.kind != "code" or "\n" not in fact.value):
             by_kind.get(fact.kind, by_kind["value"]).append(fact)

@@ -9,8 +9,8 @@ from typing import Any
 
 from sqlalchemy import String, bindparam, cast, exists, func, or_, select
 
-from memsvc.facts.pinned import PinnedFact, as_pinned, ranked
-from memsvc.facts.versions import VERSIONS, Version, group_versions
+from memsvc.facts.pinned import as_pinned, ranked
+from memsvc.facts.versions import VERSIONS, FactVersion, group_versions
 from memsvc.store.expressions import among
 from memsvc.store.messages import (
     MESSAGES,
@@ -101,7 +101,7 @@ class Transcript:
     stored_seq: int
     """The stored messages up to here stay, and the new ones follow them."""
     new_messages: Sequence[StoredMessage] = ()
-    new_facts: Sequence[Version] = ()
+    new_facts: Sequence[FactVersion] = ()
 
     def holds(self, seq: int) -> bool:
         return seq <= self.stored_seq or any(seq >= each.seq for each in self.new_messages[:1])
@@ -123,11 +123,11 @@ class Transcript:
         stored = load_messages(self.scope, _CHOSEN, session=self.session_id, seqs=kept)
         return stored + [each for each in self.new_messages if each.seq in wanted]
 
-    def facts(self, first_seq: int, last_seq: int, most: int) -> list[PinnedFact]:
+    def facts(self, first_seq: int, last_seq: int, most: int) -> list[FactVersion]:
         """Those taken from these messages, the best first."""
         rows = self.scope.run(_FACTS, limit=most, **self._bounds(first_seq, last_seq))
         new = [each for each in self.new_facts if first_seq <= (each.seq or 0) <= last_seq]
-        found = group_versions([*(Version(*row) for row in rows), *new])
+        found = group_versions([*(FactVersion(*row) for row in rows), *new])
         return list(map(as_pinned, ranked(found)))
 
     def _bounds(self, first_seq: int, last_seq: int) -> dict[str, int]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from memsvc.context.options import Options
-from memsvc.facts.pinned import PinnedFact
+from memsvc.facts.versions import FactVersion
 from memsvc.llm import fields
 from memsvc.llm.formats import FORMATS
 from memsvc.llm.messages import MESSAGE_TOKENS, Json
@@ -20,7 +20,7 @@ _CONVERSATION_MARKERS = 2
 
 
 class Instructions:
-    def __init__(self, options: Options, stored: Sequence[str], facts: Sequence[PinnedFact]):
+    def __init__(self, options: Options, stored: Sequence[str], facts: Sequence[FactVersion]):
         """`stored` are the system messages that open the session."""
         given = [{"text": options.system}] if isinstance(options.system, str) else options.system
         prompt = fields.each({"system": given}, "system", _read_block)
@@ -42,7 +42,7 @@ class Instructions:
         self.tokens = self.tools_tokens + self.prompt_tokens + self.pinned_tokens
 
 
-def write_pinned(facts: Sequence[PinnedFact]) -> str:
+def write_pinned(facts: Sequence[FactVersion]) -> str:
     lines = "\n".join(f"{escape(fact.key)}: {quote(fact.value)}" for fact in facts)
     return enclose("pinned_facts", lines) if facts else ""
 

@@ -10,7 +10,8 @@ from itertools import groupby
 
 from memsvc.context.prompt.dates import Calendar
 from memsvc.context.prompt.draft import Part, Slot, user_text
-from memsvc.facts.pinned import PinnedFact, fit_facts
+from memsvc.facts.pinned import fit_facts
+from memsvc.facts.versions import FactVersion
 from memsvc.llm.messages import Block, Text
 from memsvc.llm.quoting import enclose, escape, quote
 from memsvc.llm.tokens import estimate_text
@@ -31,12 +32,14 @@ def is_memory_block(block: Block) -> bool:
     return isinstance(block, Text) and bool(_OWN_TAG.match(block.text))
 
 
-def write_facts(ranked: Sequence[PinnedFact], budget_tokens: int, calendar: Calendar) -> list[Slot]:
+def write_facts(
+    ranked: Sequence[FactVersion], budget_tokens: int, calendar: Calendar
+) -> list[Slot]:
     """One block with the best that fit, or none."""
     spare = budget_tokens
     while chosen := fit_facts(ranked, spare):
         lines = _by_day(
-            ((f.said_at or f.created_at, "", f.role or "user", f.value) for f in chosen), calendar
+            ((f.dated_at or f.created_at, "", f.role or "user", f.value) for f in chosen), calendar
         )
         block = _block("exact_values", _FACTS, lines, "facts", chosen)
         if block.message.tokens <= budget_tokens:

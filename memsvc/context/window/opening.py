@@ -8,7 +8,8 @@ from memsvc.context.prompt.draft import Slot
 from memsvc.context.prompt.memory_blocks import write_facts, write_statements, write_summary
 from memsvc.context.session.resuming import ResumedSession
 from memsvc.context.session.state import Core, Window
-from memsvc.facts.pinned import PinnedFact, extracted_facts
+from memsvc.facts.pinned import extracted_facts
+from memsvc.facts.versions import FactVersion
 from memsvc.profile.view import ProfileView
 from memsvc.summaries.current import CurrentSummary, current_summary
 
@@ -22,7 +23,7 @@ class Opening:
         self._transcript, self._shown = session.transcript, session.shown
         self._last_window, self._last_core = session.state.window, session.state.core
         self._profile, self._calendar = profile, calendar
-        self._facts: dict[int, Sequence[PinnedFact]] = {0: ()}
+        self._facts: dict[int, Sequence[FactVersion]] = {0: ()}
         self._summaries: dict[int, CurrentSummary | None] = {0: None}
 
     @cached_property

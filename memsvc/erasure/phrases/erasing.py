@@ -64,7 +64,7 @@ def erase_phrase(
         plan = new_plan()
         plan.add(seen, where.messages)
     with database.background_write(user) as scope:
-        # Only an erasure changes a stored message, so without one the plan lacks only new ones.
+        # Only an erasure changes stored messages. If there was none, just the new ones are left.
         if (scope.user_id, scope.epoch) == (seen.user_id, seen.epoch):
             plan.add(scope, where.messages & (messages.c.id > seen.version))
         else:

@@ -39,12 +39,14 @@ def redact_phrase(marks: Marks, phrase: Phrase, tombstones: set[int], owner: int
     """With its first three arguments, a `Redact` that adds to `tombstones`."""
     places = {at for span in phrase.spans(text) for at in range(*span)}
     if places:
+        # One tombstone names the string, and one more each of its characters that went.
         tombstones.add(string := marks.string(owner, text))
         tombstones.update(string ^ (at + 1) for at in places)
     return _without(text, places)
 
 
 def _redact_marked(marks: Marks, tombstones: set[int], owner: int, text: str) -> str:
+    """Repeats each redaction that the string has been through."""
     while (string := marks.string(owner, text)) in tombstones:
         text = _without(text, {at for at in range(len(text)) if string ^ (at + 1) in tombstones})
     return text

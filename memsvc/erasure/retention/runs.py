@@ -6,7 +6,7 @@ from datetime import datetime
 
 import structlog
 from pydantic import Field
-from sqlalchemy import func, select
+from sqlalchemy import select
 
 from memsvc import clock
 from memsvc.erasure.receipts import Counts
@@ -17,13 +17,11 @@ from memsvc.erasure.users import finish_erasing
 from memsvc.schema import Model
 from memsvc.store.database import Database
 from memsvc.store.engines import OUTAGES
-from memsvc.store.scope import NOBODY
 from memsvc.store.tables.tenants import users
 
 log = structlog.get_logger()
 
 _LEASE_SECONDS = 120
-_USERS_PER_READ = 1_000
 
 
 class RetentionReport(Model):
@@ -44,7 +42,6 @@ class RetentionReport(Model):
 class Retention:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._backend = database.backend
 
     def run(
         self, app: str | None = None, *, dry_run: bool = False, as_of: datetime | None = None
@@ -54,24 +51,15 @@ class Retention:
         With `as_of`, a dry run counts what will have expired by then.
         """
         everyone = select(users.c.id).where(users.c.app == app) if app else select(users.c.id)
-        with self._backend.snapshot() as connection:
-            total = connection.execute(select(func.count()).select_from(everyone.subquery()))
-            report = RetentionReport(
-                dry_run=dry_run, started_at=clock.now(), users_total=total.scalar_one()
-            )
+        with self._database.backend.snapshot() as connection:
+            user_ids = connection.scalars(everyone.order_by(users.c.id)).all()
+        report = RetentionReport(dry_run=dry_run, started_at=clock.now(), users_total=len(user_ids))
         counts: Counter[str] = Counter()
-        last_id = NOBODY
-        while True:
-            page = everyone.where(users.c.id > last_id).order_by(users.c.id).limit(_USERS_PER_READ)
-            with self._backend.snapshot() as connection:
-                user_ids = connection.scalars(page).all()
-            if not user_ids:
-                break
-            for last_id in user_ids:
-                for erased in self._visit(last_id, report, as_of if dry_run else None):
-                    counts.update(erased)
-                    report.counts = Counts(**counts)
-                    yield report
+        for user_id in user_ids:
+            for erased in self._visit(user_id, report, as_of if dry_run else None):
+                counts.update(erased)
+                report.counts = Counts(**counts)
+                yield report
         report.finished_at = clock.now()
         if not (dry_run or report.users_failed):
             Schedule(self._database).note_run(app, report.finished_at)
