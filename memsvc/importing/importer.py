@@ -1,13 +1,9 @@
 """Stores what a file holds, in transactions short enough to run beside a server."""
 
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
-from itertools import groupby
-from operator import itemgetter
-from typing import TypeVar
 
 from pydantic import ValidationError
 from sqlalchemy import bindparam, func, or_, select
@@ -31,12 +27,9 @@ from memsvc.store.messages import find_session
 from memsvc.store.scope import Scope, UserRef
 from memsvc.store.tables.erasures import erasures
 
-Item = TypeVar("Item")
-
 # A live write waits for one batch at most, which takes some tens of milliseconds.
 _BATCH_BYTES = 100_000
 _LEAST_MESSAGE_BYTES = 500  # So a batch has 200 messages at most.
-_SNAPSHOT_BYTES = 5 * _BATCH_BYTES
 
 _OF_APP = erasures.c.app == bindparam("app")
 _LAST_ERASURE = select(func.coalesce(func.max(erasures.c.id), "")).where(_OF_APP)
@@ -72,25 +65,32 @@ class Import:
         self._reading = reading
         self._report = reading.report
         self._dry_run = dry_run
+        self._batch: dict[str, list[FileMessage]] = {}
+        self._batch_bytes = 0
         self._sessions: set[str] = set()
         self._private: set[str] = set()
         self.marks = Marks(database, user)
         self.skip = self._report.skip
         with database.reading(user) as scope:
             self.first_version = scope.version
-            self._last_seen = scope.version, scope.epoch
             self._last_erasure = scope.run(_LAST_ERASURE, app=user.app).scalar()
 
     def run(self, progress: Progress = lambda done, total: None) -> ImportReport:
         report = self._report
-        for group in _groups(self._reading, _weigh_conversation, _SNAPSHOT_BYTES):
-            waiting = deque(group)
-            while waiting:
-                new = self._take_new(waiting)
-                for batch in _groups(new, lambda pair: _weigh(pair[1]), _BATCH_BYTES):
-                    self._store(batch)
+        for conversation in self._reading:
+            # What is new in a conversation depends on the earlier ones that share its session.
+            if self._batch.keys() & conversation.possible_sessions:
+                self._store_batch()
+            session, new = self._find_new(conversation)
+            if conversation.thread.private:
+                self._private.add(session)
+            for message in new:
+                self._batch.setdefault(session, []).append(message)
+                self._batch_bytes += max(message.size_bytes, _LEAST_MESSAGE_BYTES)
+                if self._batch_bytes >= _BATCH_BYTES:
+                    self._store_batch()
                     progress(report.messages + report.already_stored, self._reading.total)
-            progress(report.messages + report.already_stored, self._reading.total)
+        self._store_batch()
         if (unchanged := self._private - self._sessions) and not self._dry_run:
             with self.writing() as scope:
                 make_private(scope, self.marks, unchanged)
@@ -123,27 +123,15 @@ class Import:
                 first = error.errors()[0]
                 self.skip(where, ": ".join([kind, *map(str, first["loc"][:1]), first["msg"]]), True)
 
-    def _take_new(self, waiting: deque[FileConversation]) -> list[tuple[str, FileMessage]]:
-        """The new messages of the first conversations, each with its session.
-
-        It stops at one that may share a session with those before it, which must be stored first.
-        """
-        new: dict[str, list[FileMessage]] = {}
+    def _find_new(self, conversation: FileConversation) -> tuple[str, list[FileMessage]]:
+        """The conversation's session, and the messages that this session lacks."""
         with self._database.reading(self._user) as scope:
-            self._last_seen = scope.version, scope.epoch
-            merger = Merger(self._database, scope)
-            while waiting and new.keys().isdisjoint(waiting[0].possible_sessions):
-                conversation = waiting.popleft()
-                name = find_session_name(scope, merger, conversation)
-                if conversation.thread.private:
-                    self._private.add(name)
-                copy, is_whole = conversation.messages, conversation.thread.is_whole
-                presences = (merger.compare_contents if is_whole else merger.compare_ids)(
-                    name, copy
-                )
-                if lacking := self._keep_new(scope, copy, presences):
-                    new[name] = lacking
-        return [(name, message) for name in new for message in new[name]]
+            merger, copy = Merger(self._database, scope), conversation.messages
+            compare = (
+                merger.compare_contents if conversation.thread.is_whole else merger.compare_ids
+            )
+            name = find_session_name(scope, merger, conversation)
+            return name, self._keep_new(scope, copy, compare(name, copy))
 
     def _keep_new(
         self, scope: Scope, copy: Sequence[FileMessage], presences: Sequence[Presence]
@@ -163,33 +151,25 @@ class Import:
                 new.append(each)
         return new
 
-    def _store(self, batch: list[tuple[str, FileMessage]]) -> None:
-        by_session = {
-            name: [each for _, each in part] for name, part in groupby(batch, itemgetter(0))
-        }
-        if self._dry_run:
-            for name, new in by_session.items():
+    def _store_batch(self) -> None:
+        batch, self._batch, self._batch_bytes = self._batch, {}, 0
+        if self._dry_run or not batch:
+            for name, new in batch.items():
                 self._count(name, new)
             return
-        prepared = {(name, each.envelope.id): self._prepare(name, each) for name, each in batch}
+        prepared = {(n, m.envelope.id): self._prepare(n, m) for n in batch for m in batch[n]}
         with self.writing() as scope:
-            # Another writer or an erasure may have come since the snapshot.
-            is_outdated = self._last_seen != (scope.version, scope.epoch)
+            # Another writer or an erasure may have come since the batch was chosen.
             merger = Merger(self._database, scope)
-            for name, new in by_session.items():
+            for name, new in batch.items():
                 if name in self._sessions and not find_session(scope, name):
                     for each in new:
                         self.skip(each.where, "its session was erased during the import")
-                    continue
-                if is_outdated:
-                    new = self._keep_new(scope, new, merger.compare_ids(name, new))
-                if new:
+                elif new := self._keep_new(scope, new, merger.compare_ids(name, new)):
                     write = Write([prepared[name, each.envelope.id] for each in new])
                     self._conversations.plan(scope, name, write).commit(scope)
                     self._count(name, new)
-            make_private(scope, self.marks, self._private & by_session.keys())
-            if not is_outdated:
-                self._last_seen = scope.version, scope.epoch
+            make_private(scope, self.marks, self._private & batch.keys())
 
     def _prepare(self, session: str, message: FileMessage) -> Prepared:
         extract_facts = session not in self._sessions_with_facts
@@ -206,23 +186,3 @@ class Import:
         self._sessions.add(session)
         self._report.messages += len(stored)
         self._report.undated += sum(each.envelope.created_at is None for each in stored)
-
-
-def _weigh(message: FileMessage) -> int:
-    return max(message.size_bytes, _LEAST_MESSAGE_BYTES)
-
-
-def _weigh_conversation(conversation: FileConversation) -> int:
-    return sum(map(_weigh, conversation.messages))
-
-
-def _groups(items: Iterable[Item], weigh: Callable[[Item], int], most: int) -> Iterator[list[Item]]:
-    """Each group ends with the item that brings its weight to `most`."""
-    group, weight = [], 0
-    for item in items:
-        group.append(item)
-        if (weight := weight + weigh(item)) >= most:
-            yield group
-            group, weight = [], 0
-    if group:
-        yield group
