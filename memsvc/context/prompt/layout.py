@@ -17,7 +17,7 @@ from memsvc.context.prompt.tool_pairing import pair_tools
 from memsvc.context.session.history import Entry, History
 from memsvc.context.session.state import Window
 from memsvc.llm.formats import FORMATS, is_paused
-from memsvc.llm.messages import Block, Compaction, Message, Text, Thinking
+from memsvc.llm.messages import Block, Call, Compaction, Message, Result, Text, Thinking
 from memsvc.llm.quoting import speaker_label
 from memsvc.llm.translation import translate
 
@@ -119,10 +119,13 @@ class Layout:
         self, entry: Entry, window: Window, keeps_compaction: bool, changes: list[Change]
     ) -> Message:
         message = entry.message
-        # Most messages are one plain text, which is the same in every format.
+        # Most messages are one plain text, call or result, and need none of the steps below.
         if len(message.blocks) == 1 and not message.fields:
             only = message.blocks[0]
             if type(only) is Text and not only.native and only.text.strip():
+                return message
+            is_text_result = type(only) is Result and [*map(type, only.content)] == [Text]
+            if (is_text_result or type(only) is Call) and message.format == self.options.format:
                 return message
         losses = 0
         if entry.seq <= window.media_from[0]:
