@@ -47,7 +47,7 @@ def cut_message(text: str, role: str, body: Mapping[str, Any]) -> list[NewChunk]
     # A tool call or result may have a name too, but "weather" is no speaker.
     spoken = role != "tool" and body.get("type") in (None, "message")
     speaker = body.get("name") if spoken else None
-    spans = split(text)
+    spans = split(text, code_apart=role == "user")
     is_long_reply = len(spans) > 1 and role != "user"
     tags = hash_terms(find_tags(body.get("metadata"))).tobytes()
     cuts = []

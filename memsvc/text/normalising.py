@@ -9,9 +9,9 @@ import regex
 # Half-width voicing marks count as letters, but decompose into combining marks.
 _LONG_RUN_OF_MARKS = regex.compile(r"([\p{M}ﾞﾟ]{30})")
 _OTHER_DIGIT = re.compile(r"[^\D0-9]")
-_LATIN_ACCENT = regex.compile(r"(?<=[a-z])[\u0300-\u036f]+")
+_LATIN_ACCENT = re.compile(r"[\u0300-\u036f](?<=[a-z].)[\u0300-\u036f]*")
 # A Japanese keyboard types the long-vowel mark where a hyphen is meant.
-_HYPHEN = regex.compile(r"(?<=[a-z0-9])[‐‑‒–−ー](?=[a-z0-9])")
+_HYPHEN = re.compile(r"[‐‑‒–−ー](?<=[a-z0-9].)(?=[a-z0-9])")
 _KANA = re.compile("[ぁ-ゖァ-ヺ]")
 
 _ASCII_FORMS = {point: point - 0xFEE0 for point in range(0xFF01, 0xFF5F)} | str.maketrans(
@@ -27,7 +27,8 @@ def normalise(form: Literal["NFC", "NFD", "NFKC", "NFKD"], text: str) -> str:
     """
     if text.isascii():
         return text
-    return "".join([unicodedata.normalize(form, part) for part in _LONG_RUN_OF_MARKS.split(text)])
+    parts = _LONG_RUN_OF_MARKS.split(text, concurrent=False)
+    return "".join([unicodedata.normalize(form, part) for part in parts])
 
 
 def fold(text: str) -> str:

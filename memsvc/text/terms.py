@@ -54,10 +54,11 @@ _KEYWORD = re.compile(
     r"[一-鿿々]+|[ァ-ヺ][ァ-ヺー]+|[^\W\d_\u3000-\u9fff][^\W_\u3000-\u9fff]*(?:'\w+)?"
 )
 
-_COMPOUND = regex.compile(r"[a-z0-9]++(?:[-_./@:+]++[a-z0-9]++)*+")
-_SEPARATOR = regex.compile(r"[./@:+]")
+_COMPOUND = re.compile(r"[a-z0-9]++(?:[-_./@:+]++[a-z0-9]++)*+")
+_SEPARATOR = re.compile(r"[./@:+]")
 # An address, a name from code, a long number, or letters and digits mixed. Not a year or a price.
-_IDENTIFYING = regex.compile(r"[_@]|\d{5}|[a-z][-./:]?\d|\d{2}-\d{3}|\d{3}-\d{3}|\d\.\d+\.\d")
+_IDENTIFYING = re.compile(r"[_@]|\d{5}|[a-z][-./:]?\d|\d{2}-\d{3}|\d{3}-\d{3}|\d\.\d+\.\d")
+_IDENTIFIER_CHARACTER = re.compile(r"[\d_@]")
 _MIN_IDENTIFIER_LENGTH = 4
 
 _threads = threading.local()
@@ -80,7 +81,7 @@ def find_terms(folded: str) -> list[str]:
 
 def find_words(folded: str) -> list[str]:
     """The words of scripts that space them, without stop words."""
-    words = (_ASCII_WORD if folded.isascii() else _WORD).findall(folded)
+    words = _ASCII_WORD.findall(folded) if folded.isascii() else _WORD.findall(folded)
     bare = [word.partition("'")[0] for word in words if word not in STOP_WORDS]
     return [word for word in bare if word not in STOP_WORDS]
 
@@ -100,7 +101,7 @@ def without_stop_words(folded: str) -> str:
 
 def find_identifiers(folded: str) -> list[str]:
     """Order numbers, addresses and the like. 090-1234-5678 and 09012345678 are the same one."""
-    if not _IDENTIFYING.search(folded):
+    if not _IDENTIFIER_CHARACTER.search(folded):
         return []
     # The parts count too: an order number is still itself inside a URL.
     forms = (
