@@ -30,7 +30,7 @@ _MIN_CHROMA_CANDIDATES = 200
 # Reading a chunk's dates takes about a tenth of a millisecond.
 _CHUNKS_READ_FOR_DATES = 100
 # Scores are log-odds. A best match above this one speaks for a turn that needs memory.
-_EVEN_SCORE = 12.0
+_EVEN_SCORE = 13.3
 _LEAST_ODDS_OF_GENERAL = 0.3
 
 
