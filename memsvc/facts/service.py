@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from sqlalchemy import bindparam, func, or_, select
+from sqlalchemy import bindparam, func, or_
 
 from memsvc import limits
 from memsvc.erasure.derived import SUMMARIES
@@ -36,12 +36,8 @@ _BY_KEYS = VERSIONS.where(among(facts.c.key, "keys"))
 _THESE = among(facts.c.id, "ids")
 _DELETE = delete_own(facts).where(_THESE)
 _UPDATE = update_own(facts).where(_THESE)
-_PINNED_BY_APP = select(func.count()).select_from(
-    select_live(facts, facts.c.key)
-    .where(facts.c.session_id.is_not_distinct_from(bindparam("session_id")))
-    .where(facts.c.origin == "app")
-    .distinct()
-    .subquery()
+_PINNED_BY_APP = select_live(facts, func.count(facts.c.key.distinct())).where(
+    facts.c.session_id.is_not_distinct_from(bindparam("session_id")), facts.c.origin == "app"
 )
 _SESSION_NAMES = SESSIONS.where(among(sessions.c.id, "ids"))
 
