@@ -142,7 +142,7 @@ def add_user_receipt(
 
 
 def scrub_due_at(settings: Settings, kind: str, now: datetime) -> datetime:
-    """A scrub of PostgreSQL copies whole tables, so edits and regenerates wait for the night."""
+    """A scrub of PostgreSQL copies a partition, so edits and regenerates wait for the night."""
     deadline = timedelta(seconds=settings.scrub_deadline_seconds)
     url = settings.database_url
     if kind != "after" or not (url and url.get_secret_value().startswith("postgres")):
