@@ -9,7 +9,7 @@ from collections import Counter, deque
 from collections.abc import Iterator
 from datetime import timedelta
 
-from sqlalchemy import Executable, bindparam, func, select, true
+from sqlalchemy import Executable, Integer, bindparam, func, literal, select, true
 
 from memsvc import clock
 from memsvc.erasure.derived import DERIVED
@@ -29,6 +29,7 @@ from memsvc.store.tables.tenants import users
 
 ROWS_PER_STEP = 200
 TRANSACTION_SECONDS = 0.04
+_ROW_BYTES = 5_000
 _PAUSE_SECONDS = 0.002
 _TOMBSTONES_PER_STEP = 5_000
 _ABANDONED_AFTER = timedelta(minutes=1)
@@ -103,9 +104,19 @@ def _steps(stock: Erasure) -> Iterator[Executable]:
     for marks in slices(sorted(stock.tombstones), _TOMBSTONES_PER_STEP):
         yield adding_tombstones(stock.scope.connection, stock.marks.subject, marks)
     for table in (chunks, contexts, messages, sessions):
-        ids = stock.scope.run(select_stored(table, table.c.id).order_by(table.c.id)).scalars()
-        for part in ids.partitions(ROWS_PER_STEP):
-            yield delete_own(table).where(table.c.id.between(part[0], part[-1]))
+        # SQLite overwrites what it deletes, so a long message counts for several rows.
+        extra = (
+            func.length(messages.c.body, type_=Integer) // _ROW_BYTES
+            if table is messages
+            else literal(0)
+        )
+        rows = stock.scope.run(select_stored(table, table.c.id, extra).order_by(table.c.id))
+        first, weight = 0, 0
+        for last, extra_rows in rows:
+            if (weight := weight + 1 + extra_rows) >= ROWS_PER_STEP:
+                yield delete_own(table).where(table.c.id.between(first, last))
+                first, weight = last + 1, 0
+        yield delete_own(table).where(table.c.id >= first)
 
 
 class UserEraser:

@@ -75,6 +75,7 @@ def test_a_phrase_is_found_as_people_write_it(phrase, before, written, after):
         ("Ann", "Planning the annual trip with Anna and Joann"),
         ("Erica", "AMERICA"),
         ("rene", "Irène"),
+        ("ｶ", "ｶﾞ"),
         ("a b", "a cab"),
         ("therapist", "breathe rapistry"),
         ("京都", "東京 都内"),

@@ -214,7 +214,7 @@ def test_a_line_torn_by_a_crash_does_not_spoil_the_log(aiko, memory):
 
 
 @pytest.mark.parametrize(
-    ("finisher", "commits"), [("job", 0), ("job", 7), ("write", 1), ("erasure", 7)]
+    ("finisher", "commits"), [("job", 0), ("job", 8), ("write", 1), ("erasure", 8)]
 )
 def test_a_user_who_was_left_half_erased_is_hidden_and_finished(
     aiko, admin, memory, user, monkeypatch, settle, finisher, commits
@@ -223,7 +223,7 @@ def test_a_user_who_was_left_half_erased_is_hidden_and_finished(
     monkeypatch.setattr(users, "TRANSACTION_SECONDS", -1)
     aiko.add("chat", *(said(f"m{number}", SECRET) for number in range(6)), ORDER)
     aiko.pin("order", SECRET)
-    # Seven commits leave the tombstones, and delete the chunks and four of the messages.
+    # Eight commits leave the tombstones, and delete the chunks and four of the messages.
     write, allowed = memory.database.background_write, iter(range(1 + commits))
 
     def write_until_crash(user):

@@ -33,7 +33,11 @@ _WITHIN_WORD = regex.compile(
     r"(?<!@[\w.-]{0,64})(?![\w.+-]{0,64}@)",
 )
 _PLURAL = regex.compile(r"[sS](?!\p{Latin})")
-_ATTACHED = r"[\p{Latin}\p{M}\p{Lm}\u1100-\u11ff]"
+# A Latin letter, a mark or a part of a Hangul syllable next to the phrase could change what it is.
+_STANDING_FREE = (
+    r"(?<![\p{Latin}\p{M}\u1100-\u11ff])(?![\p{M}\p{Lm}\s])\L<forms>"
+    r"(?<![\p{M}\p{Lm}\s])(?![\p{Latin}\p{M}\p{Lm}\u1100-\u11ff])"
+)
 _SHORT_TEXT_CHARACTERS = 2_000
 
 
@@ -91,9 +95,9 @@ class Phrase:
         self._script = next(each for each in _SCRIPTS if each.pattern.search(self.letters))
         self.is_short_word = bool(_SHORT_WORD.fullmatch(self._spelling))
         """Such as "Ann", which stands by chance within many other words, and is no match there."""
-        self._as_typed = regex.compile(
-            f"(?i)(?<!{_ATTACHED}){regex.escape(text)}(?!{_ATTACHED})", cache_pattern=False
-        )
+        typed = _INVISIBLE.sub("", text)
+        forms = [each for each in {typed, typed.lower(), typed.title()} if _fold(each) == folded]
+        self._as_typed = regex.compile(_STANDING_FREE, forms=forms, cache_pattern=False)
 
     def find(self, text: str) -> Span | None:
         """One place where it stands in `text`. This is quick where it stands as it was typed."""

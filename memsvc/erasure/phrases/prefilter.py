@@ -49,6 +49,7 @@ class Prefilter:
             gap = rb"[\x80-\xff]*+" if phrase.is_short_word else rb"[^a-z]*+"
         else:
             self._wanted, gap = b"".join(map(_code, run)), _GAP + b"*+"
+        # Only the first letter is consumed, so that one match cannot hide the next.
         first, *rest = [rb"\x%02x" % byte for byte in self._wanted or UNSURE]
         self._pattern = re.compile(b"%s(?=%s)" % (first, gap.join([b"", *rest])))
 
