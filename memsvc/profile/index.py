@@ -1,6 +1,5 @@
 """One user's statements in memory, as numbers. It follows SQL by the user's version and epoch."""
 
-import threading
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -13,6 +12,7 @@ from sqlalchemy import bindparam
 from memsvc.embeddings.stored import STORED_TYPE
 from memsvc.profile.classifiers import KINDS, TOPICS
 from memsvc.recall.index.arrays import Floats, GrowingColumns, Mask
+from memsvc.recall.index.base import Index
 from memsvc.recall.index.loading import Packed
 from memsvc.recall.index.postings import Postings
 from memsvc.store.scope import Scope, select_stored
@@ -97,15 +97,8 @@ _LARGEST = np.iinfo(np.int64).max
 _OBJECT_BYTES, _LINKS_BYTES = 3_000, 400
 
 
-class ProfileIndex:
-    """Hold `lock` throughout any use: it is loaded anew after an erasure."""
-
-    def __init__(self, encoder_id: int, dimensions: int) -> None:
-        self.lock = threading.Lock()
-        self.epoch = 0
-        self._encoder_id = encoder_id
-        self._dimensions = dimensions
-        self._clear()
+class ProfileIndex(Index):
+    """It is loaded anew after an erasure."""
 
     def _clear(self) -> None:
         self.version = 0
@@ -116,12 +109,6 @@ class ProfileIndex:
         meaning = {"topics": (np.float32, (TOPICS,)), "vector": (np.float32, (self._dimensions,))}
         self._columns = GrowingColumns({**_COLUMN_TYPES, **meaning})
 
-    def __len__(self) -> int:
-        return len(self["id"])
-
-    def __getitem__(self, column: str) -> NDArray[Any]:
-        return self._columns[column]
-
     @property
     def nbytes(self) -> int:
         arrays = self._columns.nbytes + self.terms.nbytes + self.tags.nbytes
@@ -130,14 +117,8 @@ class ProfileIndex:
     def columns(self) -> Columns:
         return Columns({**self._columns}, self._vector_sum, self._changes, self._changed)
 
-    def catch_up(self, scope: Scope) -> None:
-        """Read what has changed. A scope that is older than the index changes nothing."""
-        if scope.epoch > self.epoch:
-            self._clear()
-            self.epoch = scope.epoch
-        if scope.version > self.version and scope.epoch == self.epoch:
-            self.append([*map(StatementRow._make, scope.run(_AFTER, after=self.version))])
-            self.version = scope.version
+    def _load_changes(self, scope: Scope) -> None:
+        self.append([*map(StatementRow._make, scope.run(_AFTER, after=self.version))])
 
     def append(self, rows: Sequence[StatementRow]) -> None:
         if not rows:

@@ -71,11 +71,11 @@ def add_chunks(scope: Scope, messages: Iterable[tuple[StoredMessage, Sequence[Ne
 
 
 def _find_traits(text: str, folded: str, role: str, is_long_reply: bool) -> int:
-    leaning = len(FIRST_PERSON.findall(folded)) - len(SECOND_PERSON.findall(folded))
+    more_i_than_you = len(FIRST_PERSON.findall(folded)) - len(SECOND_PERSON.findall(folded))
     present = {
         Trait.ASKS: "?" in folded,
-        Trait.OF_SPEAKER: leaning > 0,
-        Trait.OF_LISTENER: leaning < 0,
+        Trait.OF_SPEAKER: more_i_than_you > 0,
+        Trait.OF_LISTENER: more_i_than_you < 0,
         Trait.TELLS_WHEN: TELLS_WHEN.search(folded),
         Trait.SPECIFIC: _SPECIFIC.search(text),
         Trait.OF_LONG_REPLY: is_long_reply,

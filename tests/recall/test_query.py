@@ -65,11 +65,16 @@ def test_part_of_a_name_finds_the_speaker(text, named):
         ("Give me a full summary of my kitchen", ["kitchen"]),
         ("旅行をまとめてください", ["旅", "行", "旅行"]),
         ("Where is the order for my list?", ["order", "list"]),
+        ("Have I raised hens?", ["rais", "hen"]),
         ("Summarize", ["summar"]),
     ],
 )
 def test_asking_for_an_overview_is_no_part_of_the_subject(text, terms):
     assert list(read_query(text, NOW, []).terms) == terms
+
+
+def test_words_that_only_look_like_a_request_for_an_overview_are_embedded():
+    assert read_query("まとめて買った本", NOW, []).to_embed == [("まとめて買った本", 1)]
 
 
 def test_a_question_about_a_speaker_is_embedded_in_their_voice():

@@ -2,30 +2,18 @@
 
 import threading
 from collections.abc import Callable
-from typing import Generic, Protocol, TypeVar
+from typing import Generic, TypeVar
 
 from cachetools import TLRUCache
 from prometheus_client import Counter, Gauge
 
 from memsvc import clock
 from memsvc.embeddings.models import Encoder
+from memsvc.recall.index.base import Index
 from memsvc.store.scope import Scope
 
 LOADS = Counter("memsvc_index_loads", "Users' indexes that were loaded from SQL.")
 BYTES = Gauge("memsvc_index_bytes", "The size of the cached indexes.", multiprocess_mode="livesum")
-
-
-class Index(Protocol):
-    lock: threading.Lock
-    epoch: int
-
-    @property
-    def nbytes(self) -> int: ...
-
-    def __len__(self) -> int: ...
-
-    def catch_up(self, scope: Scope) -> None: ...
-
 
 Cached = TypeVar("Cached", bound=Index)
 

@@ -3,26 +3,16 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Protocol
-
-from numpy.typing import NDArray
+from typing import Any
 
 from memsvc.recall.chunks import find_tags
 from memsvc.recall.index.arrays import Mask, rows_among
+from memsvc.recall.index.base import Index
 from memsvc.recall.index.loading import role_code
-from memsvc.recall.index.postings import Postings
 from memsvc.store.visibility import Visibility
 from memsvc.text.terms import hash_terms
 
 _ROLES = {"user", "assistant", "tool", "system"}
-
-
-class Filterable(Protocol):
-    """An index whose rows come from messages."""
-
-    tags: Postings
-
-    def __getitem__(self, column: str) -> NDArray[Any]: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +25,7 @@ class Filters:
     exclude: Collection[int] = ()
     """The ids of messages to treat as if they had never been written."""
 
-    def visible(self, index: Filterable, cutoff: datetime, visibility: Visibility) -> Mask:
+    def visible(self, index: Index, cutoff: datetime, visibility: Visibility) -> Mask:
         """The rows that may bear on the ranking."""
         visible: Mask = index["seconds"] >= cutoff.timestamp()
         if visibility.only_session is not None:
@@ -48,7 +38,7 @@ class Filters:
                 visible[rows_among(index[column], hidden)] = False
         return visible
 
-    def eligible(self, index: Filterable, visible: Mask) -> Mask:
+    def eligible(self, index: Index, visible: Mask) -> Mask:
         """The rows that may be results."""
         eligible = visible.copy()
         if self.session_id is not None:

@@ -1,6 +1,5 @@
-"""One user's index, which follows SQL by the user's version and epoch."""
+"""The index of one user's chunks."""
 
-import threading
 from datetime import datetime
 from typing import Any
 
@@ -9,6 +8,7 @@ from numpy.typing import NDArray
 
 from memsvc.recall.index import loading
 from memsvc.recall.index.arrays import GrowingColumns, Rows, distinct
+from memsvc.recall.index.base import Index
 from memsvc.recall.index.postings import Postings
 from memsvc.recall.index.vectors import VectorIndex
 from memsvc.store.scope import Scope
@@ -33,18 +33,13 @@ _OBJECT_BYTES = 8_000
 _NAME_BYTES = 150
 
 
-class UserIndex:
-    """Hold `lock` throughout any use. An erased row stays, blank, and dated before all time."""
+class UserIndex(Index):
+    """An erased row stays, blank, and dated before all time."""
 
-    def __init__(self, encoder_id: int, dimensions: int) -> None:
-        self.lock = threading.Lock()
-        self.epoch = 0
-        self._encoder_id = encoder_id
-        self._clear(dimensions)
-
-    def _clear(self, dimensions: int) -> None:
+    def _clear(self) -> None:
         self.version = 0
-        self.postings, self.tags, self.vectors = Postings(), Postings(), VectorIndex(dimensions)
+        self.postings, self.tags = Postings(), Postings()
+        self.vectors = VectorIndex(self._dimensions)
         self.speakers: set[str] = set()
         """Their folded names."""
         self._columns = GrowingColumns(_COLUMNS)
@@ -55,26 +50,10 @@ class UserIndex:
         """How many chunks it holds, without the erased ones."""
         return len(self._spoken)
 
-    def __getitem__(self, column: str) -> NDArray[Any]:
-        return self._columns[column]
-
     @property
     def nbytes(self) -> int:
         parts: list[Any] = [self.postings, self.tags, self.vectors, self._spoken, self._columns]
         return _OBJECT_BYTES + _NAME_BYTES * len(self.speakers) + sum(part.nbytes for part in parts)
-
-    def catch_up(self, scope: Scope) -> None:
-        """Read what has changed. A scope that is older than the index changes nothing."""
-        if scope.epoch > self.epoch:
-            self._drop_erased(scope)
-            self.epoch = scope.epoch
-        if scope.version > self.version and scope.epoch == self.epoch:
-            try:
-                self._load_changes(scope)
-            except BaseException:
-                self._clear(self.vectors.dimensions)
-                raise
-            self.version = scope.version
 
     def count_pending(self, cutoff: datetime) -> int:
         """The chunks from `cutoff` on that await a vector."""
@@ -145,7 +124,7 @@ class UserIndex:
             return
         if 2 * np.count_nonzero(erased | blank) > len(erased):
             # Loading the rest again gives the memory back.
-            self._clear(self.vectors.dimensions)
+            self._clear()
             return
         self.postings.remove(erased)
         self.tags.remove(erased)

@@ -22,7 +22,6 @@ _MIN_SPREAD = 0.05
 
 class VectorIndex:
     def __init__(self, dimensions: int) -> None:
-        self.dimensions = dimensions
         self.count = 0
         self._sum = np.zeros(dimensions)
         # A load cannot know how many there will be, so they grow in large steps.
@@ -53,7 +52,7 @@ class VectorIndex:
         columns["piece_count"][rows] = counts * (stamps > 0)
         self._pieces.append(len(batch.pieces.values), {"id": batch.pieces.values})
 
-        stored = np.frombuffer(batch.vectors, STORED_TYPE).reshape(-1, self.dimensions)
+        stored = np.frombuffer(batch.vectors, STORED_TYPE).reshape(-1, len(self._sum))
         vectors = _convert(stored, "float32")
         vectors *= _SCALE
         rows, codes = rows[stamps > 0], _convert(vectors, "int8")

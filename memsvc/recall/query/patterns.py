@@ -11,11 +11,12 @@ def _any_of(english: str, japanese: str, flags: int = 0) -> re.Pattern[str]:
 OVERVIEW = _any_of(
     r"(?:(?:can|could) you )?(?:summari[sz]e|recap|(?:walk|take) me through"
     r"|(?:(?:give|provide|write)(?: me)? )?an? (?:\w+ )?(?:summary|overview|recap|timeline) of"
-    r"|(?:list )?(?:in (?:what|which|chronological) order|the (?:order|sequence) in which))"
-    r"|(?:^|can you )list|in order(?! *\w)|(?:brought|bring) up|(?<=\bi )raised"
+    r"|(?:list )?(?:in (?:what|which|chronological) order|the (?:order|sequence) in which)"
+    r"(?: (?:did )?i (?:brought up|bring up|raised))?)"
+    r"|(?:^|can you )list(?= (?:the|all|my|in)\b)|in order(?! *\w)"
     r"|(?:across|throughout|over|in) (?:all )?(?:of )?our (?:conversation|chat|session)s?",
-    "を?(?:要約|まとめ|整理|振り返っ?)し?て(?:ください|くれる|ほしい)?|時系列で|順番?に(?:並べ|教え)て"
-    "|どんな順番?で|これまでの(?:会話|やり取り)[でのを]",
+    "を?(?:要約し|まとめ|振り返っ|順番?に(?:並べ|教え))て(?:ください|くれる|ほしい|(?=[。！？!?]|$))"
+    "|時系列で|どんな順番?で|これまでの(?:会話|やり取り)[でのを]",
     re.IGNORECASE,
 )
 """Asks for a summary or a list. It says nothing of the subject, so it is cut from a query."""
@@ -26,13 +27,13 @@ FRAMING = _any_of(
     "|覚えて(?:い?る|い?ます)?|教えて(?:くれた|ください)?|について|ん?だっけ|っけ|だった|でした"
     "|ですか?|ました|ます|どんな|何|誰|って",
 )
-"""How a question is put, as against what it is about."""
+"""Words that only phrase a question. They are not used as keywords."""
 ANY_EVENT = _any_of(
     r"happen\w*|going on|com(?:es?|ing) up|upcoming|plan(?:s|ned)?|schedul\w+|agenda|calendar"
     r"|any(?:thing)?|everything|things?|got|chat(?:ted)?|talk\w*|discuss\w*|summar\w+|recap|busy|free",
     "予定|スケジュール|用事|今後|出来事|会話|内容|話|続き|要約",
 )
-"""What "What happened yesterday?" and 来週の予定は？ have in place of a subject."""
+"""Words that name no subject, as in "What happened yesterday?" and 来週の予定は？"""
 
 FIRST_PERSON = _any_of("i|me|my|mine|we|our|im|ive", "私|わたし|僕|俺|自分|うちの")
 SECOND_PERSON = _any_of("you|your|yours|u", "あなた|そちら")
@@ -42,7 +43,7 @@ ABOUT_THE_ASSISTANT = _any_of(
     r"|you(?:'ve| have| had)? (?:\w+ly )?(?:\w{2,}[^e\W]ed|said|told|gave|wrote|made|sent|were)",
     "あなた|(?:教え|勧め|すすめ|薦め|提案し|紹介し|説明し)て(?:くれた|もらった)",
 )
-"""A query that is after the assistant's words. A request ("can you...") is not."""
+"""The query asks for what the assistant said. A request such as "can you..." does not."""
 ABOUT_THE_USER = _any_of("i|me|my|mine", "私|わたし|僕|俺|うちの")
 ABOUT_OWN = _any_of("my|mine|our|am i", "(?:私|わたし|僕|俺)[のは]|うちの")
 """Unlike the "I" of "How do I exit vim?", these are about the one who asks."""
@@ -117,4 +118,4 @@ POINTS_BACK = _any_of(
     r"|their|he|him|his|she|her|there|ones?|same|else|more",
     "[そあこ]れ|[そあこ]の|そこ|そっち|^(?:じゃあ|では|で、|あと)|他に|ほかに|もっと|詳しく|^[^の\\d]{1,6}(?<!と)は\\?$",
 )
-"""A turn that leans on the turns before it."""
+"""Words that refer to something in the turns before."""

@@ -30,13 +30,13 @@ class Query:
     speakers: frozenset[str]
     """The folded names of the speakers whom it names."""
     role: str | None
-    """Whose words it is after, when it says "I" or "you"."""
+    """Whose words it asks for, when it says "I" or "you"."""
     times: Times
     personal: bool
-    """Whether it is about what is "mine", or what "I" or "you" did, and so is no trivia."""
+    """Whether it is about what is "mine", or what "I" or "you" did. Such a turn needs memory."""
     asks_when: bool
     bare: bool
-    """Whether it is mere keywords, and no sentence."""
+    """Whether it is only keywords, such as "Kyoto hotel"."""
 
 
 def read_query(turns: Sequence[str], now: datetime, speakers: Collection[str]) -> Query:

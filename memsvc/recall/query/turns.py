@@ -32,24 +32,26 @@ def is_opening(turns: Sequence[str]) -> bool:
 def weigh_turns(turns: Sequence[str]) -> list[tuple[str, float]]:
     """The turns to search with, each with its weight, the newest first.
 
-    A follow-up ("and then?") brings the turn that set the topic, through any number of other
-    follow-ups, and the reply that it may point at. The fewer its own words, the more they weigh.
+    A follow-up ("and then?") is searched with the last turn that was no follow-up, which set the
+    topic, and with the reply before it. The fewer words it has, the more those two weigh.
     """
-    if len(turns) == 1 or not (leaning := _leaning(turns[-1])):
+    if len(turns) == 1 or not (dependence := _dependence(turns[-1])):
         return [(turns[-1], 1.0)]
     earlier = [turn for turn in turns[-3::-2] if not is_pleasantry([turn])]
-    topic = next((turn for turn in earlier if _leaning(turn) < 1), earlier[-1] if earlier else "")
+    topic = next(
+        (turn for turn in earlier if _dependence(turn) < 1), earlier[-1] if earlier else ""
+    )
     reply = "" if is_pleasantry(turns[-2:-1]) else turns[-2]
     if count_words(turns[-1]):
         # "And the bicycle?" is more about the bicycle than about the topic so far.
         own = 1.25
     else:
         own = 0.25 if patterns.POINTS_BACK.search(fold(turns[-1][:200])) else 1.0
-    weighted = [(turns[-1], own), (topic, leaning), (reply, leaning / 2)]
+    weighted = [(turns[-1], own), (topic, dependence), (reply, dependence / 2)]
     return [(turn, weight) for turn, weight in weighted if turn]
 
 
-def _leaning(turn: str) -> float:
+def _dependence(turn: str) -> float:
     """How much the turn depends on those before it, from 0 to 1."""
     words = count_words(turn)
     folded = fold(ends(turn, _READ_BYTES)).strip()

@@ -27,8 +27,8 @@ _MAX_PIECES = 16
 # Beyond this, the commonest terms are left out of the rough score. They still count in the pool.
 _MAX_POSTINGS = 30_000
 
-# How many chunks join those that Chroma proposes.
-_KEYWORD_CANDIDATES, _DATE_CANDIDATES = 256, 1_024
+# How many of the best by keywords, and again by date, join those that Chroma proposes.
+_MORE_CANDIDATES = 1_024
 # Behind a narrower filter, too few of Chroma's candidates would be left.
 _MIN_SHARE_FOR_CHROMA = 0.4
 
@@ -38,6 +38,8 @@ _MEANING, _KEYWORDS, _SPEAKER, _DATE, _IDENTIFIER, _LONG_REPLY = 10.0, 6.0, 1.5,
 _DAY_SECONDS = 86_400
 # People tell of a day for some days after it, and speak of it little beforehand.
 _DAYS_AFTER, _DAYS_BEFORE = 4, 1
+# So many times as far from the date, closeness is as good as zero.
+_FADED = 8
 
 
 class _Term(NamedTuple):
@@ -82,26 +84,24 @@ class Candidates:
         index, query = self._index, self._query
         if not self._eligible.any():
             return None
-        proposed = self._propose(nearest, messages) if nearest else None
-        compared = slice(None) if proposed is None else proposed
-        similarity = np.zeros(len(self._eligible), np.float32)
         has_vector = index.vectors.rows["has_vector"] & (centred is not None)
+        proposed = self._propose(nearest, messages) if nearest else None
+        scores = self._rough_scores(has_vector)
+        if proposed is not None:
+            scores[~proposed] = -np.inf
         if centred is not None:
-            similarity[compared] = index.vectors.similarity(centred, compared)
-        scores = self._rough_scores(compared, similarity[compared], has_vector[compared])
-        if not (seeds := self._best_of_messages(scores, proposed, max(_MIN_SEEDS, messages))):
+            compared = slice(None) if proposed is None else proposed.nonzero()[0]
+            scores[compared] += _MEANING * index.vectors.similarity(centred, compared)
+        if not (seeds := self._best_of_messages(scores, max(_MIN_SEEDS, messages))):
             return None
 
         rows, positions = index.around(np.array(seeds), REACH)
         visible = self._visible[rows]
         rows, positions = rows[visible], positions[visible]
-        if centred is not None and proposed is not None:
-            similarity[rows] = index.vectors.similarity(centred, rows)
-        eligible, has_vector, timeliness = (
-            self._eligible[rows],
-            has_vector[rows],
-            self._timeliness[rows],
-        )
+        eligible, timeliness = self._eligible[rows], self._timeliness[rows]
+        has_vector, similarity = has_vector[rows], np.zeros(len(rows), np.float32)
+        if centred is not None:
+            similarity = index.vectors.similarity(centred, rows)
         if not query.to_embed:
             # With no subject, the time is all there is to go by.
             eligible &= timeliness >= 0.7 * min(timeliness[eligible].max(), 1)
@@ -112,7 +112,7 @@ class Candidates:
             mean_length=max(len(index.postings) / len(index), 1),
             eligible=eligible,
             has_vector=has_vector,
-            similarity=similarity[rows],
+            similarity=similarity,
             codes=index.vectors.centred_codes(rows, has_vector),
             term_counts=count_in([term.holders for term in self._terms], rows),
             term_shares=np.array(self._shares, np.float32),
@@ -140,7 +140,7 @@ class Candidates:
             days_early = (period.start.timestamp() - index["seconds"]) / _DAY_SECONDS
             days_late = (index["seconds"] - period.stop.timestamp()) / _DAY_SECONDS
             outside = np.maximum(days_early / _DAYS_BEFORE, days_late / _DAYS_AFTER)
-            [near] = (outside < 8).nonzero()
+            [near] = (outside < _FADED).nonzero()
             closeness = np.where(outside[near] > 0, 0.6 * np.exp(-abs(outside[near])), 1)
             timeliness[near] = np.maximum(timeliness[near], closeness)
         if times.last_session:
@@ -157,7 +157,7 @@ class Candidates:
             mask |= index["speaker"] == hash_term(name)
         return mask
 
-    def _propose(self, nearest: Nearest, messages: int) -> Rows | None:
+    def _propose(self, nearest: Nearest, messages: int) -> Mask | None:
         """The rows to compare, given Chroma's nearest. None if too few of those are eligible."""
         index, eligible = self._index, self._eligible
         if np.count_nonzero(eligible) < _MIN_SHARE_FOR_CHROMA * len(index):
@@ -166,25 +166,19 @@ class Candidates:
         usable = len(set(index["message_id"][near[eligible[near]]].tolist()))
         if usable < min(messages, len(nearest.ids) // 4):
             return None
-        proposed = index.vectors.rows["stamp"] > nearest.through_version
+        proposed: Mask = index.vectors.rows["stamp"] > nearest.through_version
         proposed[near] = True
-        for scores, count in (
-            (self._keywords, _KEYWORD_CANDIDATES),
-            (self._timeliness, _DATE_CANDIDATES),
-        ):
+        for scores in (self._keywords, self._timeliness):
             [matching] = ((scores > 0.1) & eligible).nonzero()
-            proposed[matching[largest(scores[matching], count)]] = True
-        [rows] = proposed.nonzero()
-        return rows if len(rows) else None
+            proposed[matching[largest(scores[matching], _MORE_CANDIDATES)]] = True
+        return proposed if proposed.any() else None
 
-    def _rough_scores(self, rows: Rows | slice, similarity: Floats, has_vector: Mask) -> Floats:
-        """Minus infinity for a row that is not eligible, or matches in no way."""
-        keywords, timeliness = self._keywords[rows], self._timeliness[rows]
-        of_long_reply = self._index["traits"][rows] & Trait.OF_LONG_REPLY.value > 0
-        scores: Floats = _MEANING * similarity + keywords + _DATE * timeliness
-        scores += np.float32(_SPEAKER) * self._by_speaker[rows]
+    def _rough_scores(self, has_vector: Mask) -> Floats:
+        """All but the meaning. Minus infinity if a row is not eligible, or matches in no way."""
+        keywords, timeliness, matching = self._keywords, self._timeliness, self._eligible
+        of_long_reply = self._index["traits"] & Trait.OF_LONG_REPLY.value > 0
+        scores: Floats = keywords + _DATE * timeliness + np.float32(_SPEAKER) * self._by_speaker
         scores += np.float32(_LONG_REPLY) * of_long_reply
-        matching = self._eligible[rows]
         if not has_vector.all():
             # Until a chunk has its vector, its keywords count twice.
             scores += keywords * ~has_vector
@@ -192,19 +186,17 @@ class Candidates:
         scores[~matching] = -np.inf
         return scores
 
-    def _best_of_messages(self, scores: Floats, rows: Rows | None, count: int) -> list[int]:
-        """The best row of each of `count` messages. `scores` are for `rows`, or for all."""
+    def _best_of_messages(self, scores: Floats, count: int) -> list[int]:
+        """The best row of each of `count` messages."""
         looked_at = 2 * count
         while True:
             least = scores[largest(scores, looked_at)].min()
             # Of chunks that score the same, the later are kept.
             [best] = (scores >= max(least, np.finfo(np.float32).min)).nonzero()
             best = best[scores[best].argsort(kind="stable")[: -looked_at - 1 : -1]]
-            best = best if rows is None else rows[best]
+            message_ids = self._index["message_id"][best].tolist()
             seeds: dict[int, int] = {}
-            for row, message_id in zip(
-                best.tolist(), self._index["message_id"][best].tolist(), strict=True
-            ):
+            for row, message_id in zip(best.tolist(), message_ids, strict=True):
                 seeds.setdefault(message_id, row)
             # The chunks of one long message may have taken every place.
             if len(seeds) >= count or len(best) < looked_at:

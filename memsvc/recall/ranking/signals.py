@@ -94,11 +94,12 @@ def _find_signals(pool: Pool) -> Signals:
     terms = slice(1, 1 + len(matches))
     nearby, of_session = neighbours.best_nearby(own), neighbours.best_of_session(own[: terms.stop])
     keywords_nearby = pool.term_shares @ nearby[terms]
-    # Even the best passage has few of the terms of a wordy question, so keywords count against it.
+    # Even the best passage has few of a wordy question's terms, so keywords are scaled to it.
     best = max(float(keywords_nearby.max()), 1e-6)
     # Amid long replies a neighbour is just another paragraph, and nearly every user's turn asks.
     long_replies = float(has[Trait.OF_LONG_REPLY].sum()) / len(pool)
     chatty = 1 - long_replies
+    # It falls from 1 as sessions get long. The mean position is half of a session's length.
     focused = 1 / (1 + (2 * int(pool.position.sum()) / len(pool) / _LONG_SESSION) ** 2)
     signals: Signals = {
         "meaning": meaning,
