@@ -30,14 +30,20 @@ Forget = Callable[[int, int | None], None]
 
 
 class CacheSweeper:
-    """Calls `forget` for each erasure from now on, whichever process makes it."""
+    """Calls `forget` for each erasure from now on, whichever process makes it.
+
+    A cache that outlives the process needs a `bookmark`, whose date tells how far sweeping got.
+    """
 
     idle_seconds = 1.0
 
-    def __init__(self, database: Database, forget: Forget) -> None:
+    def __init__(self, database: Database, forget: Forget, bookmark: Path | None = None) -> None:
         self._backend = database.backend
         self._forget = forget
+        self._bookmark = bookmark
         self._swept_at = clock.now()
+        if bookmark and bookmark.exists():
+            self._swept_at = datetime.fromtimestamp(bookmark.stat().st_mtime, UTC)
         self._seen: set[str] = set()
 
     def step(self) -> bool:
@@ -49,20 +55,7 @@ class CacheSweeper:
             if erasure_id not in self._seen:
                 self._forget(user_id, epoch)
         self._swept_at, self._seen = now, {row.id for row in recent}
-        return False
-
-
-class DiskSweeper(CacheSweeper):
-    """For a cache that outlives the process. A file's date tells how far the sweeping got."""
-
-    def __init__(self, database: Database, forget: Forget, bookmark: Path) -> None:
-        super().__init__(database, forget)
-        self._bookmark = bookmark
-        if bookmark.exists():
-            self._swept_at = datetime.fromtimestamp(bookmark.stat().st_mtime, UTC)
-
-    def step(self) -> bool:
-        super().step()
-        self._bookmark.touch(mode=0o600)
-        os.utime(self._bookmark, (self._swept_at.timestamp(),) * 2)
+        if self._bookmark:
+            self._bookmark.touch(mode=0o600)
+            os.utime(self._bookmark, (now.timestamp(),) * 2)
         return False

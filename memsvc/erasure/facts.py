@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from sqlalchemy import func, not_
+from sqlalchemy import func
 
 from memsvc import limits
 from memsvc.access.authority import check_removal
@@ -16,7 +16,6 @@ from memsvc.store.scope import (
     delete_own,
     owned,
     select_stored,
-    unexpired,
     update_own,
 )
 from memsvc.store.tables.contexts import contexts
@@ -29,8 +28,6 @@ _ROWS = select_stored(
     sessions.c.name.label("session"),
 ).outerjoin(sessions, owned(sessions) & (sessions.c.id == facts.c.session_id))
 VERSIONS = _ROWS.where(facts.c.origin != "removed")
-"""Narrow it, and pass its rows to `erase_versions`."""
-EXPIRED_VERSIONS = VERSIONS.where(not_(unexpired(facts)))
 _BY_APP = select_stored(facts, facts.c.id, facts.c.key).where(facts.c.origin == "app")
 _DELETE = delete_own(facts).where(among(facts.c.id, "ids"))
 
@@ -50,19 +47,18 @@ def erase_fact(erasure: Erasure, key: str, session_id: int | None) -> None:
     erasure.delete(SUMMARIES, SUMMARIES.made_from(sources))
 
 
-def erase_versions(erasure: Erasure, versions: Sequence[AnyRow]) -> None:
+def erase_versions(erasure: Erasure, which: Condition) -> None:
     """Unlike `erase_fact`, this leaves nothing to keep them from being extracted again."""
-    _note(erasure, versions)
-    erasure.scope.run(_DELETE, ids=[row.id for row in versions])
+    if versions := erasure.scope.run(VERSIONS.where(which)).all():
+        _note(erasure, versions)
+        erasure.scope.run(_DELETE, ids=[row.id for row in versions])
 
 
 def erase_session(erasure: Erasure, session_id: int, name: str) -> None:
     """Its messages, and the facts that were pinned for it."""
     erasure.contexts(contexts.c.session_id == session_id)
     erasure.after(session_id, -1)
-    erase_versions(
-        erasure, erasure.scope.run(VERSIONS.where(facts.c.session_id == session_id)).all()
-    )
+    erase_versions(erasure, facts.c.session_id == session_id)
     erasure.empty_sessions({session_id: name})
 
 

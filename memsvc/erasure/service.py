@@ -10,7 +10,7 @@ from sqlalchemy import bindparam
 from memsvc import clock
 from memsvc.access.authority import check_removal
 from memsvc.embeddings.service import Embeddings
-from memsvc.erasure.caches import CacheSweeper, DiskSweeper
+from memsvc.erasure.caches import CacheSweeper
 from memsvc.erasure.facts import erase_fact, erase_session
 from memsvc.erasure.log import ErasureLog
 from memsvc.erasure.phrases.erasing import erase_phrase
@@ -194,4 +194,4 @@ def _sweepers(database: Database, recall: Recall, embeddings: Embeddings) -> Ite
     # Each replica then has its own Chroma folders, which another machine's scrub cannot reach.
     if isinstance(database.backend, Postgres) and not database.settings.chroma_url:
         bookmark = database.settings.data_dir / "chroma.swept"
-        yield DiskSweeper(database, lambda user_id, _: embeddings.purge(user_id), bookmark)
+        yield CacheSweeper(database, lambda user_id, _: embeddings.purge(user_id), bookmark)

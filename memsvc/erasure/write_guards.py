@@ -11,7 +11,7 @@ from sqlalchemy import bindparam, exists, select
 
 from memsvc.access.authority import check_removal
 from memsvc.erasure.derived import Derived
-from memsvc.erasure.facts import EXPIRED_VERSIONS, erase_versions
+from memsvc.erasure.facts import erase_versions
 from memsvc.erasure.thinking import strip_thinking
 from memsvc.erasure.tombstones import Marks, find_tombstones
 from memsvc.erasure.transaction import MESSAGE_NAMES, Erasure
@@ -20,7 +20,7 @@ from memsvc.errors import Erased
 from memsvc.store.database import Database
 from memsvc.store.expressions import among
 from memsvc.store.messages import StoredMessage
-from memsvc.store.scope import Scope, UserRef, select_stored
+from memsvc.store.scope import Scope, UserRef, select_stored, unexpired
 from memsvc.store.tables.contexts import contexts
 from memsvc.store.tables.conversations import messages
 from memsvc.store.tables.erasures import erasures
@@ -38,7 +38,6 @@ _LAST_TAINTED = (
 _TAINTED = _LAST_TAINTED.where(contexts.c.public_id == bindparam("id"))
 _SOURCES = MESSAGE_NAMES.where(among(messages.c.id, "ids"))
 _EVER_ERASED = select(exists().where(erasures.c.subject == bindparam("subject")))
-_EXPIRED_UNDER_KEY = EXPIRED_VERSIONS.where(facts.c.key == bindparam("key"))
 
 
 class WriteGuards:
@@ -69,9 +68,9 @@ class WriteGuards:
 
     def erase_expired_fact(self, scope: Scope, key: str) -> None:
         """Before its key is used again, or the old values would become the new fact's history."""
-        if versions := scope.run(_EXPIRED_UNDER_KEY, key=key).all():
-            erasure = Erasure(self._database, scope)
-            erase_versions(erasure, versions)
+        erasure = Erasure(self._database, scope)
+        erase_versions(erasure, (facts.c.key == key) & ~unexpired(facts))
+        if erasure.counts.total():
             erasure.record("retention")
 
     def erased_ids(self, scope: Scope, session: str, public_ids: Sequence[str]) -> set[str]:

@@ -2,7 +2,7 @@
 
 from sqlalchemy import Select, bindparam, func, select
 
-from memsvc.erasure.facts import EXPIRED_VERSIONS, VERSIONS, erase_versions
+from memsvc.erasure.facts import VERSIONS, erase_versions
 from memsvc.erasure.transaction import MESSAGE_NAMES, SESSIONS, Erasure
 from memsvc.erasure.users import hide_user
 from memsvc.store.expressions import among
@@ -16,6 +16,7 @@ BATCH_MESSAGES = 2_000
 _OLD_MESSAGES = select_stored(messages, messages.c.id).where(
     messages.c.created_at < bindparam("scope_cutoff")
 )
+_OLD_FACTS = VERSIONS.where(~unexpired(facts))
 _LIVE_MESSAGES = select_stored(messages, messages.c.id).where(unexpired(messages))
 _LIVE_FACTS = select_stored(facts, facts.c.id).where(unexpired(facts), facts.c.origin != "removed")
 # A private session stays, or the next message in it would not be private.
@@ -41,7 +42,7 @@ def _counting(**rows: Select[*tuple[object, ...]]) -> Select[*tuple[int, ...]]:
 
 
 _EXPIRED = _counting(
-    users=_EMPTY_USER, sessions=_EMPTY_SESSIONS, messages=_OLD_MESSAGES, facts=EXPIRED_VERSIONS
+    users=_EMPTY_USER, sessions=_EMPTY_SESSIONS, messages=_OLD_MESSAGES, facts=_OLD_FACTS
 )
 _EVERYTHING = _counting(sessions=SESSIONS, messages=MESSAGE_NAMES, facts=VERSIONS)
 
@@ -69,7 +70,7 @@ def erase_expired(erasure: Erasure) -> bool:
         if erasure.counts["messages"] == BATCH_MESSAGES:
             erasure.record("retention")
             return False
-        erase_versions(erasure, scope.run(EXPIRED_VERSIONS).all())
+        erase_versions(erasure, ~unexpired(facts))
         erasure.empty_sessions({row.id: row.name for row in scope.run(_EMPTY_SESSIONS)})
     if scope.lapsed or scope.run(_EMPTY_USER).first():
         hide_user(erasure, "retention")
