@@ -1,10 +1,7 @@
 """Every kind of derived data, and how it leaves with its sources.
 
 Erasing, expiry, receipts and restores all work from this list. A test fails for a table of a
-user's data that is missing here.
-
-A new kind also needs its table in `store/tables/` with a migration, a field in the receipts'
-`Counts`, its job in `memory.py`, and a line in `export/lines.py` unless an import can make it anew.
+user's data that is missing here. docs/architecture.md has the other steps for a new kind.
 """
 
 from collections.abc import Callable, Mapping, Sequence
