@@ -91,7 +91,8 @@ class Contexts:
         plan = self._conversations.plan(scope, name, write)
         if plan.write.resent and plan.write.resent.ends_erased:
             raise Erased(
-                "messages: the newest of them has been erased, so nothing is left to answer."
+                "messages: the newest of them has been erased, or belongs to a private session, "
+                "so nothing is left to answer."
             )
         options, keyed_hash = resolve(request, scope), self._database.keyed_hash
         session = ResumedSession(scope, plan, options, keyed_hash)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from memsvc.client import Client, Context, ContextOptions
+from memsvc.client import Client, Context, ContextOptions, Erased
 from memsvc.client.encoding import encode
 from memsvc.client.replies import Json
 
@@ -115,16 +115,27 @@ class AgentMemory(Generic[Native]):
         """Store what is new in `history`, and assemble the prompt."""
         # A cache marker must go between the words and the memory, which changes every turn.
         options = self.options | {"words_first": cache}
-        context = self.client.context(
-            self.user,
-            self.session,
-            self._since_last_reply(history),
-            format="openai",
-            system=system or None,
-            tools=tools,
-            history="append",
-            **options,
-        )
+
+        def assemble(bodies: list[Json]) -> Context:
+            return self.client.context(
+                self.user,
+                self.session,
+                bodies,
+                format="openai",
+                system=system or None,
+                tools=tools,
+                history="append",
+                **options,
+            )
+
+        bodies = self._since_last_reply(history)
+        try:
+            context = assemble(bodies)
+        except Erased:
+            # Behind erased turns, words that are said again pass for erased too. Without those
+            # turns, the server goes by the newest one's ids.
+            replies = (at for at, body in enumerate(bodies) if body["role"] == "assistant")
+            context = assemble(bodies[max(replies, default=-1) + 1 :])
         prompt = Prompt(context, system, dict(self._replies_of_turn(history)))
         if cache:
             prompt.add_cache_points()

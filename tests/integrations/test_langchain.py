@@ -189,6 +189,33 @@ def test_a_new_session_takes_over_the_messages_of_another(build, stored):
     assert stored("next") == ["user", "assistant"] * 2
 
 
+def run_in(agent, session, *messages):
+    thread = {"configurable": {"thread_id": session}}
+    return agent.invoke({"messages": list(messages)}, thread)["messages"]
+
+
+@pytest.mark.parametrize("destination", ["first", "new"])
+@pytest.mark.parametrize("hide", ["delete_session", "set_private"])
+def test_a_list_carries_nothing_out_of_an_erased_or_private_session(
+    build, service, user_name, stored, hide, destination
+):
+    model, agent = build("Where to?", "Lupus is hard.", "Rest.")
+    history = run_in(agent, "first", "Plan my trip") if destination == "first" else []
+    history = run_in(agent, "second", *history, "I have lupus.")
+    getattr(service, hide)(user_name, "second")
+    run_in(agent, destination, *history, "What now?")
+    assert "lupus" not in sent(model.calls[-1]).lower()
+    assert stored(destination) == ["user", "assistant"] * (2 if destination == "first" else 1)
+
+
+def test_an_erased_question_can_be_asked_anew_behind_examples(build, service, user_name):
+    model, agent = build("Peanuts.", "Still peanuts.")
+    for _ in range(2):
+        run_in(agent, "chat", ("user", "2+2?"), ("ai", "4"), ("user", QUESTION))
+        service.delete_session(user_name, "chat")
+    assert QUESTION in model.calls[1][-1].text
+
+
 def test_attachments_and_system_blocks_reach_the_model(build):
     marked = {"type": "text", "text": "Be brief.", "cache_control": {"type": "ephemeral"}}
     model, agent = build("ok", system_prompt=SystemMessage([marked]))

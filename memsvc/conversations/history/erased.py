@@ -1,37 +1,50 @@
 """Recognises the turns of a history that were erased, by the tombstones of their content.
 
 What has expired counts as erased, or a copy of it would outlive the next retention run.
+Outside private sessions, so does what was said only in them, or a copy of it would be recalled.
 """
 
 from collections.abc import Collection
 from functools import cached_property
 from itertools import chain, islice
 
-from sqlalchemy import not_
+from sqlalchemy import func, not_
 
 from memsvc.conversations.history.sent import SentHistory, SentTurn
 from memsvc.erasure.tombstones import Marks, find_tombstones
 from memsvc.llm.messages import Message, Text
 from memsvc.recall.query.turns import is_pleasantry
+from memsvc.store.database import Database
 from memsvc.store.expressions import among
+from memsvc.store.messages import StoredSession
 from memsvc.store.scope import BEFORE_ALL, Scope, select_stored, unexpired
-from memsvc.store.tables.conversations import messages
+from memsvc.store.tables.conversations import messages, sessions
 
 _BARE_ANSWER_BYTES = 2  # "no", or a choice from a menu
 _PLEASANTRY_CHARACTERS = 12  # A longer one may say what it thanks for.
 
-_EXPIRED = select_stored(messages, messages.c.fingerprint).where(
-    among(messages.c.fingerprint, "fingerprints"),
-    not_(unexpired(messages)),
+_ALIKE = select_stored(messages, messages.c.fingerprint).where(
+    among(messages.c.fingerprint, "fingerprints")
+)
+_EXPIRED = _ALIKE.where(not_(unexpired(messages)))
+_PRIVATE_SESSIONS = select_stored(sessions, sessions.c.id).where(sessions.c.private)
+_ONLY_PRIVATE = (
+    _ALIKE.where(_PRIVATE_SESSIONS.exists())
+    .group_by(messages.c.fingerprint)
+    .having(func.count().filter(messages.c.session_id.not_in(_PRIVATE_SESSIONS)) == 0)
 )
 
 
-def find_erased_contents(scope: Scope, marks: Marks, fingerprints: Collection[int]) -> set[int]:
+def find_erased_contents(
+    scope: Scope, marks: Marks, fingerprints: Collection[int], *, or_private: bool = False
+) -> set[int]:
     """Those of `fingerprints` that an erased message had, in any of the user's sessions."""
     by_mark = {marks.content(each): each for each in fingerprints if each}
     erased = {by_mark[mark] for mark in find_tombstones(scope.connection, marks.subject, by_mark)}
     if scope.cutoff > BEFORE_ALL:
         erased.update(scope.run(_EXPIRED, fingerprints=by_mark.values()).scalars())
+    if or_private:
+        erased.update(scope.run(_ONLY_PRIVATE, fingerprints=by_mark.values()).scalars())
     return erased
 
 
@@ -45,10 +58,17 @@ def is_commonplace(message: Message) -> bool:
 
 
 class ErasedTurns:
-    def __init__(self, scope: Scope, marks: Marks, history: SentHistory, start: int) -> None:
+    def __init__(
+        self,
+        database: Database,
+        scope: Scope,
+        session: StoredSession,
+        history: SentHistory,
+        start: int,
+    ) -> None:
         """Of the messages from index `start` on. Nothing is looked up until it is asked for."""
-        self._scope, self._marks = scope, marks
-        self._history, self._start = history, start
+        self._scope, self._marks = scope, Marks(database, scope.user)
+        self._session, self._history, self._start = session, history, start
 
     def __contains__(self, turn: SentTurn) -> bool:
         forms = chain([turn], self._history.singles(turn))
@@ -77,11 +97,12 @@ class ErasedTurns:
     def is_commonplace(self, turn: SentTurn) -> bool:
         return turn.stop == turn.start + 1 and is_commonplace(self._history.at(turn.start).message)
 
-    def has_session(self, name: str) -> bool:
-        return self._marks.is_session_erased(self._scope.connection, name)
+    def has_session(self) -> bool:
+        return self._marks.is_session_erased(self._scope.connection, self._session.name)
 
     @cached_property
     def _fingerprints(self) -> set[int]:
         turns = self._history.turns(self._start)
         sent = {each.fingerprint for turn in turns for each in (turn, *self._history.singles(turn))}
-        return find_erased_contents(self._scope, self._marks, sent)
+        or_private = not self._session.private
+        return find_erased_contents(self._scope, self._marks, sent, or_private=or_private)

@@ -6,7 +6,6 @@ from itertools import islice, takewhile
 from memsvc.conversations.history.erased import ErasedTurns
 from memsvc.conversations.history.sent import SentHistory, SentTurn
 from memsvc.conversations.history.stored import StoredTurns
-from memsvc.erasure.tombstones import Marks
 from memsvc.store.database import Database
 from memsvc.store.messages import StoredSession
 from memsvc.store.scope import Scope
@@ -43,8 +42,7 @@ class HistoryMatch:
         count, digest, seq = session.checkpoint or (0, 0, 0)
         count = count if count and history.hash_of_first(count) == digest else 0
         self._start = len(history.prompts) + count
-        marks = Marks(database, scope.user)
-        self._erased = ErasedTurns(scope, marks, history, self._start)
+        self._erased = ErasedTurns(database, scope, session, history, self._start)
         if count:
             stored.load(after_seq=seq)
             self._walk = self._follow(_Walk(self._start, {seq}, count, has_model_reply=True))
@@ -81,7 +79,7 @@ class HistoryMatch:
         if self.is_found:
             may_be_old = not self.continues
         else:
-            may_be_old = len(rest) > 2 or self._erased.has_session(self._session.name)
+            may_be_old = len(rest) > 2 or self._erased.has_session()
         erased += self._erased.among(rest) if may_be_old else ()
         dropped = {index for turn in erased for index in range(turn.start, turn.stop)}
         # A session's first write also stores the system messages that open it.

@@ -17,7 +17,7 @@ from memsvc.llm.messages import Message, Text
 from memsvc.store.database import Database
 from memsvc.store.expressions import among
 from memsvc.store.fingerprints import FINGERPRINT_COLUMNS, fingerprint, stored_fingerprint
-from memsvc.store.scope import Scope, select_stored
+from memsvc.store.scope import Scope, select_stored, unexpired
 from memsvc.store.tables.conversations import messages, sessions
 from memsvc.store.tables.erasures import erasures, tombstones
 
@@ -26,7 +26,9 @@ _IDS = (
     .join(sessions)
     .where(sessions.c.name == bindparam("name"))
 )
-_TEXTS = _IDS.add_columns(messages.c.text).where(among(messages.c.public_id, "ids"))
+_TEXTS = _IDS.add_columns(messages.c.text, unexpired(messages).label("is_live")).where(
+    among(messages.c.public_id, "ids")
+)
 _CONTENTS = _IDS.add_columns(messages.c.seq, *FINGERPRINT_COLUMNS)
 _LAST_SEQ = select_stored(sessions, sessions.c.last_seq).where(sessions.c.name == bindparam("name"))
 _HAS_TOMBSTONES = select(exists().where(tombstones.c.subject == bindparam("subject")))
@@ -41,6 +43,7 @@ class Presence(Enum):
     NEW = auto()
     STORED = auto()
     ERASED = auto()
+    """Or redacted, or expired."""
     ID_TAKEN = auto()
     """The session has other text under its id."""
 
@@ -54,9 +57,10 @@ class Merger:
 
     def compare_ids(self, session: str, copy: Sequence[Incoming]) -> list[Presence]:
         sent = [(each.envelope.id, each.message.text) for each in copy]
-        rows = self._scope.run(_TEXTS, name=session, ids=[id for id, _ in sent if id])
-        texts = {row.public_id: row.text for row in rows}
+        rows = self._scope.run(_TEXTS, name=session, ids=[id for id, _ in sent if id]).all()
+        texts = {row.public_id: row.text for row in rows if row.is_live}
         erased = self.erased([(session, id) for id, text in sent if id and texts.get(id) != text])
+        erased.update((session, row.public_id) for row in rows if not row.is_live)
         presences = []
         for id, text in sent:
             if id in texts and texts[id] == text:

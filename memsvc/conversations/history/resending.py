@@ -9,7 +9,7 @@ from sqlalchemy import bindparam, func, literal_column
 
 from memsvc.access.authority import check_message
 from memsvc.conversations.batches import Incoming
-from memsvc.conversations.history.appending import find_appended
+from memsvc.conversations.history.appending import Appending
 from memsvc.conversations.history.matching import HistoryMatch
 from memsvc.conversations.history.sent import SentHistory
 from memsvc.conversations.preparing import (
@@ -64,10 +64,12 @@ def match_history(
         check_message(user, each.message)
     matched = SessionState(scope.epoch, stored)
     if batch.history == "append":
-        new = find_appended(database, scope, session, history)
-        resent = Resent(history, user, matched, None, session.checkpoint, ends_erased=False)
+        incoming, left_out = Appending(database, scope, session, history).find_new()
+        last = len(history) - 1
+        ends_erased = last in left_out and history.at(last).message.role != "assistant"
+        resent = Resent(history, user, matched, None, session.checkpoint, ends_erased)
         # A context's id tells at the commit whether the model thought about what was erased.
-        is_tainted = not batch.context_id and guards.has_erasures(scope)
+        is_tainted = not batch.context_id and (bool(left_out) or guards.has_erasures(scope))
     else:
         match = HistoryMatch(database, scope, session, history)
         new, erased = match.find_new()
@@ -81,13 +83,13 @@ def match_history(
             checkpoint=match.checkpoint([] if erased else new),
             ends_erased=any(t.stop == len(history) and t.role != "assistant" for t in erased),
         )
-        roles = [history.at(index).message.role for index in new]
+        incoming = [history.at(index) for index in new]
+        roles = [each.message.role for each in incoming]
         if erased or (not match.is_found and roles.count("user") > 1):
             is_tainted = bool(erased) or guards.has_erasures(scope)
         else:
             is_unvetted = "assistant" in roles and not batch.context_id
             is_tainted = is_unvetted and guards.last_showed_erased(scope, session.id)
-    incoming = [history.at(index) for index in new]
     if is_tainted:
         incoming = [left for each in incoming if (left := _without_thinking(each))]
     prepared = prepare_batch(database, user, incoming, batch.usage)

@@ -49,10 +49,6 @@ class SentHistory:
             self._read[index] = incoming, fingerprint(self._database, incoming.message)
         return self._read[index][0]
 
-    def first(self, count: int) -> "SentHistory":
-        opening = self.batch.model_copy(update={"messages": self.batch.messages[:count]})
-        return SentHistory(self._database, opening)
-
     def _single(self, index: int) -> SentTurn:
         incoming = self.at(index)
         is_reference = incoming.body.get("type") == "item_reference"
