@@ -86,18 +86,18 @@ def save_vectors(scope: Scope, encoder_id: int, by_chunk: Mapping[int, Encoded])
 
     A user's message that now has all its vectors waits for the profile next.
     """
-    saved = sum(
-        scope.run(
-            _SAVE,
-            chunk=chunk,
-            encoder_id=encoder_id,
-            encoder=encoder_id,
-            stamp=scope.next_id(),
-            vector=vector.astype(STORED_TYPE).tobytes(),
-            pieces=pieces,
-        ).rowcount
+    rows = [
+        {
+            "chunk": chunk,
+            "encoder_id": encoder_id,
+            "encoder": encoder_id,
+            "stamp": scope.next_id(),
+            "vector": vector.astype(STORED_TYPE).tobytes(),
+            "pieces": pieces,
+        }
         for chunk, (vector, pieces) in by_chunk.items()
-    )
+    ]
+    saved = scope.run_many(_SAVE, rows)
     scope.run(_TO_BACKLOG, ids=[*by_chunk], encoder_id=encoder_id)
     return saved
 

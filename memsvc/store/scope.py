@@ -116,10 +116,11 @@ class Scope:
             self.answers[statement] = self.run(statement).all()
         return self.answers[statement]
 
-    def run_many(self, statement: Executable, rows: Sequence[Mapping[str, Any]]) -> None:
-        if rows:
-            bounds = self._bounds()
-            self.connection.execute(statement, [{**row, **bounds} for row in rows])
+    def run_many(self, statement: Executable, rows: Sequence[Mapping[str, Any]]) -> int:
+        """How many rows it changed in all."""
+        bounds = self._bounds()
+        values = [{**row, **bounds} for row in rows]
+        return self.connection.execute(statement, values).rowcount if rows else 0
 
     def insert(self, table: Table, rows: Sequence[Mapping[str, Any]]) -> None:
         owned = [{**row, "user_id": self.user_id} for row in rows]
