@@ -8,6 +8,8 @@ from typing import Protocol
 
 import structlog
 
+from memsvc.interpreter import interpreter
+
 log = structlog.get_logger()
 
 _LONGEST_BACKOFF_SECONDS = 10.0
@@ -68,7 +70,8 @@ def _repeat(job: Job, stopping: threading.Event) -> None:
     backoff_seconds = 0.0
     while not stopping.is_set():
         try:
-            worked = job.step()
+            with interpreter.holding():
+                worked = job.step()
         except Exception:
             log.exception("job failed", job=type(job).__name__)
             backoff_seconds = min(2 * backoff_seconds + 0.5, _LONGEST_BACKOFF_SECONDS)

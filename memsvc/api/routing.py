@@ -15,6 +15,7 @@ from memsvc import limits
 from memsvc.access.keys import Caller, Keys
 from memsvc.api.openapi import PROBLEM_RESPONSES, operation_id
 from memsvc.errors import Forbidden, InvalidInput, TooLarge, Unauthenticated
+from memsvc.interpreter import interpreter
 from memsvc.strict_json import parse_json
 
 _PARSE_IN_THREAD_BYTES = 500_000
@@ -63,7 +64,7 @@ def _in_one_thread_hop(endpoint: Callable[..., Any]) -> Callable[..., Any]:
 
     @wraps(endpoint)
     async def call(**arguments: Any) -> Any:
-        return await run_in_threadpool(endpoint, **arguments)
+        return await run_in_threadpool(interpreter.holding()(endpoint), **arguments)
 
     return endpoint if iscoroutinefunction(endpoint) else call
 

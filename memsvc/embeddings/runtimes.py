@@ -20,6 +20,7 @@ from memsvc.embeddings.model_folder import (
     ModelKind,
 )
 from memsvc.embeddings.traffic import Traffic
+from memsvc.interpreter import interpreter
 from memsvc.machine import CORES, idle_cores
 
 Floats = NDArray[np.float32]
@@ -48,6 +49,7 @@ class OnnxRuntime:
     def _one_core(self) -> Any:
         return open_session(self._graph, threads=1)
 
+    @interpreter.waiting()
     def run(self, inputs: Sequence[Input], prompt: str, *, urgent: bool) -> Floats:
         """A row for each input. `urgent` means that a request is waiting for it."""
 
@@ -77,6 +79,7 @@ class TorchRuntime:
         # Its tokenizer changes its own settings on each call.
         self._lock = threading.Lock()
 
+    @interpreter.waiting()
     def run(self, inputs: Sequence[Input], prompt: str, *, urgent: bool) -> Floats:
         with self._lock:
             return run_source(self._model, self._kind, inputs, prompt)

@@ -10,6 +10,7 @@ from sqlalchemy.dialects import postgresql
 from sqlalchemy.pool import ConnectionPoolEntry
 
 from memsvc.errors import InvalidInput
+from memsvc.interpreter import interpreter
 from memsvc.store.engines.locking import LOCK_WAIT_SECONDS, lock_store
 
 if TYPE_CHECKING:
@@ -91,6 +92,8 @@ class Postgres:
             take = f"pg_try_advisory_lock{'' if self._exclusive else '_shared'}({_STORE_LOCK})"
             lock_store(lambda: _evaluate(opened, take), exclusive=self._exclusive)
             on_failure.pop_all()
+        # Every round trip to the server goes through this method.
+        opened.wait = interpreter.waiting()(opened.wait)  # type: ignore[method-assign]
         return opened
 
     def _replace_if_dropped(self, opened: "Driver", entry: ConnectionPoolEntry, _: object) -> None:

@@ -10,6 +10,7 @@ from sqlalchemy import URL, Connection, Table, event
 from sqlalchemy.dialects import sqlite
 
 from memsvc.errors import Conflict, Unavailable
+from memsvc.interpreter import interpreter
 from memsvc.store.engines.locking import LOCK_WAIT_SECONDS, lock_store
 from memsvc.store.files import locked_folder, sync, try_lock
 
@@ -64,10 +65,14 @@ class Sqlite:
     @contextmanager
     def transaction(self) -> Iterator[Connection]:
         """A write, committed on leaving."""
-        with self._sole_writer() as connection:
+        with ExitStack() as writing:
+            connection = writing.enter_context(self._sole_writer())
             self._begin(connection)
             yield connection
-            connection.commit()
+            with interpreter.waiting():
+                connection.commit()
+                # The next writer need not wait until this thread may run again.
+                writing.close()
 
     @contextmanager
     def schema_change(self) -> Iterator[Connection]:
@@ -123,8 +128,10 @@ class Sqlite:
 
     @contextmanager
     def _sole_writer(self) -> Iterator[Connection]:
-        if not self._writer.acquire(timeout=LOCK_WAIT_SECONDS):
-            raise Unavailable("The database is busy.")
+        if not self._writer.acquire(blocking=False):
+            with interpreter.waiting():
+                if not self._writer.acquire(timeout=LOCK_WAIT_SECONDS):
+                    raise Unavailable("The database is busy.")
         try:
             with self.engine.connect() as connection:
                 yield connection
