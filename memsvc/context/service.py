@@ -21,8 +21,8 @@ from memsvc.recall.service import Recall
 from memsvc.store.database import Database
 from memsvc.store.messages import find_session
 from memsvc.store.scope import Scope, UserRef
+from memsvc.store.snapshots import is_unchanged
 from memsvc.summaries.service import Summaries
-from memsvc.summaries.transcript import is_unchanged
 
 _ATTEMPTS = 3
 

@@ -101,11 +101,10 @@ class Gateway:
         return await run_in_threadpool(lambda: begin_turn(self._memory, user, session, api(body)))
 
     async def _forward(self, request: Request, data: bytes, turn: Turn | None) -> httpx2.Response:
-        betas = request.headers.getlist("anthropic-beta")
-        if turn:
-            data = to_json(turn.call.with_context(turn.context.request))
-            betas += turn.context.request.get("betas", ())
-        return await self._upstream.send(request, data, betas)
+        if not turn:
+            return await self._upstream.send(request, data)
+        data = to_json(turn.call.with_context(turn.context.request))
+        return await self._upstream.send(request, data, turn.context.request.get("betas", ()))
 
 
 def _is_too_long(answer: httpx2.Response) -> bool:

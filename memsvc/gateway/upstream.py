@@ -1,5 +1,6 @@
 """The provider that the settings name. No request can choose another."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import httpx2
@@ -10,7 +11,7 @@ from memsvc.gateway.providers.base import Provider
 from memsvc.settings import Settings
 
 # Any other header could hold memsvc's key or a user's id, or choose whom the provider bills.
-_REQUEST_HEADERS = ("anthropic-version", "openai-beta")
+_REQUEST_HEADERS = ("anthropic-version", "anthropic-beta", "openai-beta")
 _HOP_HEADERS = (
     *(b"connection", b"keep-alive", b"transfer-encoding", b"content-", b"date", b"server"),
     *(b"set-cookie", b"access-control-", b"alt-svc", b"strict-transport-", b"x-memsvc-"),
@@ -33,7 +34,7 @@ class Upstream:
         self.url = getattr(settings, f"{provider.name}_url")
         """None if this provider's gateway is off."""
         key = getattr(settings, f"{provider.name}_key")
-        self._base_path = provider.base_path
+        self._base_path, self._beta_header = provider.base_path, provider.beta_header
         self._timeout = httpx2.Timeout(settings.gateway_timeout_seconds, connect=_CONNECT_SECONDS)
         self._headers = {"content-type": "application/json", "user-agent": "memsvc"}
         self._headers |= provider.headers(key and key.get_secret_value())
@@ -42,7 +43,7 @@ class Upstream:
     def _client(self) -> httpx2.AsyncClient:
         return httpx2.AsyncClient(timeout=self._timeout, limits=_LIMITS)
 
-    async def send(self, call: Request, body: bytes, betas: list[str]) -> httpx2.Response:
+    async def send(self, call: Request, body: bytes, betas: Sequence[str] = ()) -> httpx2.Response:
         """The provider's answer to `call` with that body. Only an event stream is left unread."""
         url = httpx2.URL(str(self.url))
         path = call.scope["path"].removeprefix(self._base_path)
@@ -50,9 +51,9 @@ class Upstream:
         if query := call.scope["query_string"]:
             url = url.copy_merge_params(query)
         headers = {name: call.headers[name] for name in _REQUEST_HEADERS if name in call.headers}
-        if betas:
+        if betas := [*call.headers.getlist(self._beta_header), *betas]:
             names = (name.strip() for name in ",".join(betas).split(","))
-            headers["anthropic-beta"] = ",".join(dict.fromkeys(names))
+            headers[self._beta_header] = ",".join(dict.fromkeys(names))
         # Built apart from the client, which would add the cookies of earlier users' calls.
         sent = httpx2.Headers(self._headers | headers, encoding="latin-1")
         request = httpx2.Request(call.method, url, headers=sent, content=body)

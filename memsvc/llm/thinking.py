@@ -53,6 +53,13 @@ def unsigned_id(call_id: str) -> str:
     return call_id.partition(_SIGNATURE_IN_ID)[0] or call_id
 
 
+def unsigned_result(body: Json) -> Json | None:
+    """A tool result in OpenAI's chat form, without a signature in its call's id. Else None."""
+    if isinstance(call_id := body.get("tool_call_id"), str) and body.get("role") == "tool":
+        return body | {"tool_call_id": unsigned_id(call_id)}
+    return None
+
+
 def split_chat_reply(reply: Json) -> tuple[Json, Json]:
     """A reply in OpenAI's chat form without its thinking, and the fields that held the thinking.
 

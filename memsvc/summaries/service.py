@@ -16,6 +16,7 @@ from memsvc.settings import Settings
 from memsvc.store.database import Database
 from memsvc.store.messages import StoredSession, find_session
 from memsvc.store.scope import Scope, UserRef, delete_own, select_live, unexpired, update_own
+from memsvc.store.snapshots import is_unchanged
 from memsvc.store.tables.conversations import messages
 from memsvc.store.tables.summaries import summaries
 from memsvc.summaries import rows
@@ -23,7 +24,7 @@ from memsvc.summaries.drafts import draft_summaries
 from memsvc.summaries.rewriting import Rewriter
 from memsvc.summaries.rows import IN_SESSION, StoredSummary, Trigger
 from memsvc.summaries.sections import Sections
-from memsvc.summaries.transcript import Transcript, is_unchanged
+from memsvc.summaries.transcript import Transcript
 
 PENDING = Gauge(
     "memsvc_summaries_pending", "Drafts that wait for the model.", multiprocess_mode="mostrecent"

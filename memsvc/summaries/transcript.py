@@ -7,23 +7,15 @@ from datetime import UTC, datetime
 from itertools import accumulate
 from typing import Any
 
-from sqlalchemy import String, bindparam, cast, exists, func, or_, select
+from sqlalchemy import String, bindparam, cast, func, select
 
 from memsvc.facts.pinned import as_pinned, ranked
 from memsvc.facts.versions import VERSIONS, FactVersion, group_versions
 from memsvc.store.expressions import among
-from memsvc.store.messages import (
-    MESSAGES,
-    StoredMessage,
-    StoredSession,
-    find_session,
-    load_messages,
-)
-from memsvc.store.scope import NOBODY, Scope, owned, select_live
-from memsvc.store.tables.contexts import contexts
+from memsvc.store.messages import MESSAGES, StoredMessage, load_messages
+from memsvc.store.scope import Scope, select_live
 from memsvc.store.tables.conversations import messages
 from memsvc.store.tables.facts import facts
-from memsvc.store.tables.summaries import summaries
 
 _SESSION = bindparam("session", type_=messages.c.session_id.type)
 _IN_SESSION = messages.c.session_id == _SESSION
@@ -45,18 +37,6 @@ _FACTS = (
     )
     .order_by(facts.c.score.desc(), facts.c.seq, facts.c.id)
     .limit(bindparam("limit"))
-)
-_ADDED = select(
-    or_(
-        *(
-            exists().where(
-                owned(table),
-                table.c.id > bindparam("version"),
-                func.coalesce(table.c.session_id, _SESSION) == _SESSION,
-            )
-            for table in (facts, summaries, contexts)
-        )
-    )
 )
 
 
@@ -133,18 +113,3 @@ class Transcript:
     def _bounds(self, first_seq: int, last_seq: int) -> dict[str, int]:
         last_seq = min(last_seq, self.stored_seq)
         return {"session": self.session_id, "first_seq": first_seq, "last_seq": last_seq}
-
-
-def is_unchanged(scope: Scope, snapshot: Scope, name: str, session: StoredSession | None) -> bool:
-    """Whether what was planned from the snapshot, which showed `session`, still holds.
-
-    Embedding, and writes to the user's other sessions, move the version but change no plan.
-    """
-    if snapshot.user_id == NOBODY:
-        return scope.version == 0
-    if (scope.user_id, scope.epoch) != (snapshot.user_id, snapshot.epoch):
-        return False
-    if scope.version == snapshot.version:
-        return True
-    added = scope.run(_ADDED, session=session.id if session else 0, version=snapshot.version)
-    return not added.scalar() and find_session(scope, name) == session

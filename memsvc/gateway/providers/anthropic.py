@@ -69,6 +69,7 @@ class CountingCall(MessagesCall):
 class AnthropicProvider(Provider):
     name = "anthropic"
     base_path = "/anthropic"
+    beta_header = "anthropic-beta"
     routes: ClassVar = {
         "/anthropic/v1/messages": MessagesCall,
         "/anthropic/v1/messages/count_tokens": CountingCall,

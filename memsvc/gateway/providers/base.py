@@ -112,6 +112,8 @@ class Provider(ABC):
     """It begins the paths, and the settings `MEMSVC_{name}_URL` and `MEMSVC_{name}_KEY`."""
     base_path: str
     """The part of a path that the URL in the settings stands for, as in the provider's SDK."""
+    beta_header: str
+    """Lists the beta features that the app, or a context, asks for."""
     routes: ClassVar[Mapping[str, type[ModelCall]]]
 
     @abstractmethod

@@ -95,6 +95,7 @@ class ResponsesCall(ModelCall):
 class OpenAIProvider(Provider):
     name = "openai"
     base_path = "/openai/v1"
+    beta_header = "openai-beta"
     routes: ClassVar = {
         "/openai/v1/chat/completions": ChatCall,
         "/openai/v1/responses": ResponsesCall,

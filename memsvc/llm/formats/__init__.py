@@ -62,9 +62,8 @@ def is_paused(message: Message) -> bool:
 
 def strip_body(format: Format, body: Json) -> tuple[Json | None, int]:
     """The message without its thinking, or None if that was all, and how many pieces it lost."""
-    if isinstance(call_id := body.get("tool_call_id"), str) and body.get("role") == "tool":
-        unsigned = thinking.unsigned_id(call_id)
-        return body | {"tool_call_id": unsigned}, int(unsigned != call_id)
+    if unsigned := thinking.unsigned_result(body):
+        return unsigned, int(unsigned != body)
     if FORMATS[format].has_items and thinking.is_thinking(body):
         return None, 1
     removed: list[object] = []
