@@ -60,7 +60,7 @@ def _in(column: Column[int], ids: MessageIds) -> Condition:
     return among(column, ids) if isinstance(ids, Sequence) else column.in_(ids)
 
 
-def _no_longer_said(message_ids: MessageIds) -> Condition:
+def no_longer_said(message_ids: MessageIds) -> Condition:
     """Extracted facts whose words the message has lost. The others are redacted, and stay."""
     source = select_stored(messages, messages.c.text).where(messages.c.id == facts.c.message_id)
     return (
@@ -101,7 +101,7 @@ FACTS = Derived(
     made_from=partial(_in, facts.c.message_id),
     counts={"facts": facts.c.origin != "removed"},
     shown_in=lambda rows: contexts_since(first_id(facts, rows & facts.c.session_id.is_(None))),
-    outdated_in=_no_longer_said,
+    outdated_in=no_longer_said,
 )
 # A context records the statements that it shows as it does snippets.
 STATEMENTS = Derived(

@@ -7,9 +7,9 @@ from typing import Any, Self
 
 from sqlalchemy import bindparam, func
 
-from memsvc.erasure.derived import DERIVED, Condition, Derived
+from memsvc.erasure.derived import DERIVED, FACTS, Condition, Derived, no_longer_said
 from memsvc.erasure.receipts import ErasureKind, add_user_receipt
-from memsvc.erasure.thinking import later_thinkers, strip_thinking
+from memsvc.erasure.thinking import find_tagged, later_thinkers, strip_thinking
 from memsvc.erasure.tombstones import Marks, adding_tombstones, pack
 from memsvc.llm.formats import read_message
 from memsvc.recall.chunks import NewChunk, add_chunks, cut_message
@@ -188,17 +188,20 @@ class Erasure:
         self.scope.run(_TAINT, session=session_id, since=seq)
         for page in later_thinkers(self.scope, session_id, seq):
             stripped, emptied = [], []
+            tagged = find_tagged(self.scope, page)
             for message in page:
                 left, removed = strip_thinking(message)
                 self.counts["thinking_blocks"] += removed
                 if left is None:
                     emptied.append(message.id)
-                elif left.text != message.text:
-                    # Version 0.1 took thinking in tags for text, and derived data from it.
+                elif removed and tagged.get(message.id):
                     self.rewrite([Rewrite.of(message, left.body, 0)])
                 elif removed:
                     stripped.append(_row(left, "body", "tokens"))
             self.scope.run_many(_REWRITE, stripped)
+            if tagged:
+                # An import of a 0.1 export brings that version's facts to newly stored replies.
+                self.delete(FACTS, no_longer_said(list(tagged)))
             if emptied:
                 self._delete_messages(among(messages.c.id, emptied))
 

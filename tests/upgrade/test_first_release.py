@@ -22,6 +22,7 @@ from tests.support.processes import ADMIN_KEY, bearer
 FILES = Path(__file__).parent / "first_release"
 AIKO = "/v1/users/aiko"
 ERASED = ("erased-message", "erased-session", "erased-user", "erased-fact")
+THOUGHT = "Your booking number is ZQX-99417."
 
 
 def unpacked(name):
@@ -94,16 +95,6 @@ def check_store(memory, client):
     assert {receipt["state"] for receipt in receipts} == {"scrubbed"}
 
 
-def put_in_place(settings):
-    settings.data_dir.mkdir()
-    shutil.copy(FILES / "erasures.log", settings.data_dir)
-    if settings.database_url:
-        with psycopg.connect(settings.database_url.get_secret_value()) as connection:
-            connection.execute(unpacked("postgres.sql"))
-    else:
-        (settings.data_dir / "memsvc.db").write_bytes(unpacked("memsvc.db"))
-
-
 def put_store(settings, then="SELECT 1"):
     """`then` is SQL that is run before the store is migrated."""
     settings.data_dir.mkdir()
@@ -139,19 +130,79 @@ def test_its_store_opens_whole_and_goes_on_working(settings):
         assert not on_disk(memory, "temple", "A-10293", "Vegetarian.", "金沢")
 
 
-def test_thinking_that_it_stored_in_tags_is_no_longer_searched(settings):
-    put_in_place(settings)
-    url = settings.database_url and settings.database_url.get_secret_value()
-    store = psycopg.connect(url) if url else sqlite3.connect(settings.data_dir / "memsvc.db")
-    with closing(store):
-        replies = "UPDATE messages SET text = {} WHERE role = 'assistant'"
-        store.execute(replies.format("%s" if url else "?"), [b"<think>zebra</think> Try a ryokan."])
-        store.commit()
+def put_store_with_thinking(settings):
+    """As the first release stored a reply with tags: all of it as text, with a fact and a summary.
 
-    with opened(settings, EXPECTED["keys"]["admin"]) as (_, client):
-        found = ok(client.post(f"{AIKO}/search", json={"query": "zebra ryokan", "k": 1}))
-        [result] = found["results"]
-        assert (result["text"], result["span"]) == ("Try a ryokan.", [0, 13])
+    It is reply m3 of the session `anthropic`, and the session `trip` was shown a snippet of it.
+    """
+
+    def blob(text):
+        digits = text.encode().hex()
+        return f"decode('{digits}', 'hex')" if settings.database_url else f"x'{digits}'"
+
+    text = f"{THOUGHT}\n</think>\n金曜日です。<think>zebra</think> It ships on Friday."
+    body = json.dumps({"id": "m3", "role": "assistant", "content": text})
+    empty = ("goal", "decisions", "constraints", "open_questions")
+    sections = {name: [] for name in empty} | {"exact_values": [THOUGHT]}
+    changes = f"""
+        UPDATE messages SET text = {blob(text)}, body = {blob(body)} WHERE id = 5;
+        UPDATE chunks SET start = {text.index("ZQX")}, stop = {len(text)} WHERE message_id = 5;
+        INSERT INTO chunks (user_id, id, message_id, session_id, created_at, role, start, stop,
+            traits, terms)
+        SELECT user_id, 900, 5, session_id, created_at, role, 0, start - 1, traits, terms
+        FROM chunks WHERE message_id = 5;
+        UPDATE users SET version = 900;
+        UPDATE facts SET session_id = 1, message_id = 5, seq = 4, value = {blob(THOUGHT)}
+        WHERE id = 36;
+        UPDATE summaries SET session_id = 1, first_seq = 4, last_seq = 7, text = {blob(THOUGHT)},
+            sections = {blob(json.dumps(sections))};
+    """
+    put_store(settings, then=changes)
+
+
+def test_thinking_that_it_stored_in_tags_is_no_longer_recalled(settings):
+    put_store_with_thinking(settings)
+    with opened(settings, EXPECTED["keys"]["admin"]) as (memory, client):
+        while any(job.step() for job in memory.jobs):
+            pass
+        query = {"query": "booking number ships Friday", "k": 100}
+        found = ok(client.post(f"{AIKO}/search", json=query))["results"]
+        said = "金曜日です。It ships on Friday."
+        replies = [(each["text"], each["span"]) for each in found if "Friday" in each["text"]]
+        assert replies == [(said, [0, len(said)])]
+        turn = {"messages": [{"role": "user", "content": "What is my booking number?"}]}
+        request = str(ok(client.post(f"{AIKO}/sessions/trip/context", json=turn))["request"])
+        assert "ZQX" not in request and "zebra" not in request
+
+
+def test_what_it_derived_from_thinking_stays_until_an_erasure_takes_the_thinking(settings):
+    put_store_with_thinking(settings)
+    with opened(settings, EXPECTED["keys"]["admin"]) as (memory, client):
+        session = f"{AIKO}/sessions/anthropic"
+        paths = (f"{AIKO}/facts", f"{session}/summaries", f"{session}/messages")
+        assert all(THOUGHT in client.get(path).text for path in paths)
+
+        ok(client.delete(f"{session}/messages/m0?wait=true"))
+        assert not any(THOUGHT in str(ok(client.get(path))) for path in paths)
+        assert not on_disk(memory, "ZQX-99417", "zebra")
+        assert "It ships on Friday." in client.get(f"{session}/messages").text
+
+
+def test_an_imported_fact_from_thinking_leaves_with_the_thinking(installation, settings, tmp_path):
+    lines = [json.loads(line) for line in (FILES / "export.jsonl").read_text().splitlines()]
+    for line in lines:
+        if (line.get("session"), line.get("id")) == ("anthropic", "m3"):
+            line["message"]["content"] = f"{THOUGHT}\n</think>\nNoted."
+        elif line.get("key") == "auto-35":
+            source = {"session": "anthropic", "id": "m3"}
+            line.update(value=THOUGHT, session="anthropic", source=source)
+    (tmp_path / "export.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    done = invoke(installation, "import", tmp_path / "export.jsonl", "--user", "aiko")
+    assert done.exit_code == 0, done.output
+    with opened(settings, ADMIN_KEY) as (_, client):
+        assert THOUGHT in client.get(f"{AIKO}/facts").text
+        ok(client.delete(f"{AIKO}/sessions/anthropic/messages/m0"))
+        assert THOUGHT not in str(ok(client.get(f"{AIKO}/facts")))
 
 
 def test_a_promoted_fact_that_was_then_edited_in_its_session_becomes_two(settings):
