@@ -23,7 +23,7 @@ _WITHIN_SESSIONS = (
     "profile_backlog",
 )
 
-# Indexes and grants are read from the catalogue, so that an operator's own are kept too.
+# Indexes, grants and tablespaces are read from the catalogue, so that an operator's own are kept.
 _INDEXES = sa.text("""
     SELECT quote_ident(relname) AS name, quote_ident(left(relname, 45) || :suffix) AS new_name,
            indisunique AS is_unique, 1 = ANY(indkey) AS has_user,
@@ -33,13 +33,24 @@ _INDEXES = sa.text("""
     LEFT JOIN pg_constraint ON conindid = indexrelid AND contype IN ('p', 'u')
     WHERE indrelid = CAST(:table AS regclass) ORDER BY indexrelid
 """)
-_RIGHTS = sa.text("""
+_SETTINGS = sa.text("""
     SELECT 'ALTER TABLE ' || relname || ' OWNER TO ' || relowner::regrole
     FROM pg_class WHERE oid = CAST(:table AS regclass)
     UNION ALL
-    SELECT 'GRANT ' || privilege_type || ' ON ' || relname || ' TO '
+    SELECT 'ALTER TABLE ' || relname || ' SET TABLESPACE ' || quote_ident(spcname)
+    FROM pg_class JOIN pg_tablespace ON pg_tablespace.oid = reltablespace
+    WHERE pg_class.oid = CAST(:table AS regclass)
+    UNION ALL
+    SELECT 'GRANT ' || privilege_type || on_column || ' ON ' || relname || ' TO '
         || CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END
-    FROM pg_class, aclexplode(relacl) WHERE oid = CAST(:table AS regclass)
+        || CASE WHEN is_grantable THEN ' WITH GRANT OPTION' ELSE '' END
+    FROM pg_class, LATERAL (
+        SELECT '', relacl
+        UNION ALL
+        SELECT ' (' || quote_ident(attname) || ')', attacl FROM pg_attribute
+        WHERE attrelid = pg_class.oid AND NOT attisdropped
+    ) AS lists (on_column, acl), aclexplode(acl)
+    WHERE pg_class.oid = CAST(:table AS regclass)
 """)
 
 
@@ -60,7 +71,7 @@ def _partitioning(connection: sa.Connection, table: str) -> list[str]:
         f"ALTER TABLE {table} RENAME TO {part}",
         f"CREATE TABLE {table} (LIKE {part} INCLUDING ALL EXCLUDING INDEXES) "
         "PARTITION BY RANGE (user_id)",
-        *connection.scalars(_RIGHTS, {"table": table}),
+        *connection.scalars(_SETTINGS, {"table": table}),
     ]
     for index in connection.execute(_INDEXES, {"table": table, "suffix": _SUFFIX}):
         statements.append(f"ALTER INDEX {index.name} RENAME TO {index.new_name}")

@@ -1,6 +1,6 @@
 """The SQL that replaces PostgreSQL's tables, or partitions of them, with fresh copies.
 
-It is made from the catalogue, so an operator's own indexes, grants and options are carried over.
+It is made from the catalogue, so an operator's own indexes, grants, options and tablespaces stay.
 """
 
 import secrets
@@ -19,7 +19,8 @@ _LONGEST_NAME = 63
 _INDEXES = text("""
     SELECT indexrelid AS oid, relname AS name, indisunique AS is_unique,
            substring(pg_get_indexdef(indexrelid) FROM ' USING .*') AS definition,
-           pg_get_constraintdef(pg_constraint.oid) AS as_constraint
+           pg_get_constraintdef(pg_constraint.oid) AS as_constraint,
+           (SELECT quote_ident(spcname) FROM pg_tablespace WHERE oid = reltablespace) AS tablespace
     FROM pg_index JOIN pg_class ON pg_class.oid = indexrelid
     LEFT JOIN pg_constraint ON conindid = indexrelid AND contype IN ('p', 'u')
     WHERE indrelid = CAST(:table AS regclass) ORDER BY indexrelid
@@ -37,9 +38,19 @@ _SETTINGS = text("""
         || coalesce(', SET (' || array_to_string(reloptions, ', ') || ')', '')
     FROM pg_class WHERE oid = CAST(:table AS regclass)
     UNION ALL
-    SELECT 'GRANT ' || privilege_type || ' ON ' || :copy || ' TO '
+    SELECT 'ALTER TABLE ' || :copy || ' SET TABLESPACE ' || quote_ident(spcname)
+    FROM pg_class JOIN pg_tablespace ON pg_tablespace.oid = reltablespace
+    WHERE pg_class.oid = CAST(:table AS regclass)
+    UNION ALL
+    SELECT 'GRANT ' || privilege_type || on_column || ' ON ' || :copy || ' TO '
         || CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END
-    FROM pg_class, aclexplode(relacl) WHERE oid = CAST(:table AS regclass)
+        || CASE WHEN is_grantable THEN ' WITH GRANT OPTION' ELSE '' END
+    FROM (
+        SELECT '', relacl FROM pg_class WHERE oid = CAST(:table AS regclass)
+        UNION ALL
+        SELECT ' (' || quote_ident(attname) || ')', attacl FROM pg_attribute
+        WHERE attrelid = CAST(:table AS regclass) AND NOT attisdropped
+    ) AS lists (on_column, acl), aclexplode(acl)
 """)
 # What is attached to a partitioned table, and not to its partition, stays in place.
 _WITH_ATTACHMENTS = text("""
@@ -113,6 +124,8 @@ class Replacement:
                     if index.as_constraint
                     else f"CREATE {unique} INDEX {name} ON {copy.name} {index.definition}"
                 )
+                if index.tablespace:
+                    yield f"ALTER INDEX {name} SET TABLESPACE {index.tablespace}"
 
     def mirror(self) -> Iterator[str]:
         """Triggers that repeat each later write in the copies."""
@@ -163,7 +176,11 @@ class Replacement:
             yield f"ALTER INDEX {copy.name}_{index.oid} RENAME TO {quote(name)}"
 
     def _foreign_keys(self) -> Sequence[AnyRow]:
-        """Those of the first partition, whose name stays. For `users`, also those to it."""
+        """The foreign keys of the first old partition, as the pattern for each new one.
+
+        The first new partition has the same name, so this works both before and after the swap.
+        When `users` is replaced, these are the keys of other tables that refer to it.
+        """
         names = [table.name + self._old[0].suffix for table in self._tables]
         return self._connection.execute(_FOREIGN_KEYS, {"tables": names}).all()
 
