@@ -20,7 +20,7 @@ from memsvc.store.tables.tenants import users
 _LOOK_BACK = timedelta(minutes=1)
 
 _RECENT = (
-    select(erasures.c.id, erasures.c.erased_user_id, users.c.epoch)
+    select(*erasures.c["id", "erased_user_id", "counts"], users.c.epoch)
     .outerjoin_from(erasures, users, users.c.id == erasures.c.erased_user_id)
     .where(erasures.c.id > bindparam("since"), erasures.c.erased_user_id.is_not(None))
 )
@@ -30,7 +30,7 @@ Forget = Callable[[int, int | None], None]
 
 
 class CacheSweeper:
-    """Calls `forget` for each erasure from now on, whichever process makes it.
+    """Calls `forget` for each later erasure that finds something, whichever process makes it.
 
     A cache that outlives the process needs a `bookmark`, whose date tells how far sweeping got.
     """
@@ -51,9 +51,9 @@ class CacheSweeper:
         since = id_prefix(self._swept_at - _LOOK_BACK)
         with self._backend.snapshot() as connection:
             recent = connection.execute(_RECENT, {"since": since}).all()
-        for erasure_id, user_id, epoch in recent:
-            if erasure_id not in self._seen:
-                self._forget(user_id, epoch)
+        for row in recent:
+            if row.counts and row.id not in self._seen:
+                self._forget(row.erased_user_id, row.epoch)
         self._swept_at, self._seen = now, {row.id for row in recent}
         if self._bookmark:
             self._bookmark.touch(mode=0o600)

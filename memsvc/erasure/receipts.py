@@ -16,7 +16,7 @@ from memsvc.schema import Id, Model
 from memsvc.settings import Settings
 from memsvc.store.database import Database
 from memsvc.store.engines import Postgres
-from memsvc.store.scope import AnyRow, Scope, UserRef
+from memsvc.store.scope import NOBODY, AnyRow, Scope, UserRef
 from memsvc.store.tables.erasures import erasures
 
 ErasureKind = Literal[
@@ -136,7 +136,7 @@ def add_user_receipt(
         kind=kind,
         counts=counts,
         subject=Marks(database, scope.user).subject,
-        erased_user_id=scope.user_id if counts else None,
+        erased_user_id=None if scope.user_id == NOBODY else scope.user_id,
         marks=marks,
     )
 

@@ -54,16 +54,16 @@ def finish_erasing(database: Database, user_id: int) -> Counter[str]:
     with database.background_read(user_id) as scope:
         if not scope.erasing:
             return Counter()
-        stock = Erasure(database, scope)
-        _take_stock(stock)
-        steps, marks = deque(_steps(stock)), pack(stock.tombstones)
+        planned = Erasure(database, scope)
+        _count_and_mark(planned)
+        steps, marks = deque(_steps(planned)), pack(planned.tombstones)
     while True:
         with database.background_write(user_id) as scope:
             if not (progress := scope.erasing):
                 return Counter()
             # Only the first to get here has seen all of the rows.
             if "total" not in progress:
-                progress["total"] = stock.counts + Counter(progress["counts"])
+                progress["total"] = planned.counts + Counter(progress["counts"])
                 scope.run(_SET_PROGRESS, erasing=progress)
             stop_at = time.monotonic() + TRANSACTION_SECONDS
             while steps:
@@ -77,8 +77,8 @@ def finish_erasing(database: Database, user_id: int) -> Counter[str]:
         time.sleep(_PAUSE_SECONDS)  # A waiting writer needs a moment to take the lock.
 
 
-def _take_stock(erasure: Erasure) -> None:
-    """Counts all that the user has, and gathers all tombstones that the user will leave."""
+def _count_and_mark(erasure: Erasure) -> None:
+    """Counts all that the user has, and gathers the tombstones to leave. It writes nothing."""
     scope, marks = erasure.scope, erasure.marks
     for kind in DERIVED:
         erasure.count(kind, true())
@@ -96,13 +96,13 @@ def _take_stock(erasure: Erasure) -> None:
     )
 
 
-def _steps(stock: Erasure) -> Iterator[Executable]:
+def _steps(planned: Erasure) -> Iterator[Executable]:
     """Tombstones come first, since they cannot be made once the rows are gone.
 
     Each step takes neighbouring keys, so that it writes few pages. Other tables follow by cascade.
     """
-    for marks in slices(sorted(stock.tombstones), _TOMBSTONES_PER_STEP):
-        yield adding_tombstones(stock.scope.connection, stock.marks.subject, marks)
+    for marks in slices(sorted(planned.tombstones), _TOMBSTONES_PER_STEP):
+        yield adding_tombstones(planned.scope.connection, planned.marks.subject, marks)
     for table in (chunks, contexts, messages, sessions):
         # SQLite overwrites what it deletes, so a long message counts for several rows.
         extra = (
@@ -110,7 +110,7 @@ def _steps(stock: Erasure) -> Iterator[Executable]:
             if table is messages
             else literal(0)
         )
-        rows = stock.scope.run(select_stored(table, table.c.id, extra).order_by(table.c.id))
+        rows = planned.scope.run(select_stored(table, table.c.id, extra).order_by(table.c.id))
         first, weight = 0, 0
         for last, extra_rows in rows:
             if (weight := weight + 1 + extra_rows) >= ROWS_PER_STEP:

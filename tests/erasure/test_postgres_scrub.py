@@ -4,6 +4,7 @@ import itertools
 import random
 import time
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 from sqlalchemy import text
@@ -11,7 +12,7 @@ from sqlalchemy.exc import DBAPIError
 
 from memsvc.backup.restore import restore
 from memsvc.backup.save import back_up
-from memsvc.erasure.scrub import postgres
+from memsvc.erasure.scrub import postgres, scrubber
 from memsvc.errors import Conflict
 from memsvc.memory import Memory
 from memsvc.store import partitions
@@ -106,6 +107,18 @@ def test_a_scrub_replaces_only_the_erased_users_partitions(aiko, ben, memory):
     assert ben.ids("chat") == ["kept"]
 
 
+def test_an_erasure_that_finds_nothing_replaces_only_that_users_facts(aiko, ben, admin, memory):
+    """They may hold values that were overwritten."""
+    for person in (aiko, ben):
+        person.pin("blood-type", "AB")
+    separate(memory, aiko, ben)
+    nobody, suffix = Person(admin, "nobody"), partition_of(memory, aiko).suffix
+
+    assert not replaced_by(memory, lambda: nobody.erase("facts/nothing", wait=True))
+    replaced = replaced_by(memory, lambda: aiko.erase("facts/nothing", wait=True))
+    assert replaced == {name + suffix for name in ("facts", "statements", "summaries")}
+
+
 def test_writes_between_any_two_steps_of_a_split_or_merge_are_kept(aiko, ben, memory, monkeypatch):
     monkeypatch.setattr(postgres, "_BATCH_ROWS", 4)
     kept = {person: [f"old{n}" for n in range(10)] for person in (aiko, ben)}
@@ -169,6 +182,28 @@ def test_users_of_like_size_are_split_evenly(admin, memory, monkeypatch):
         _, pieces = partitions.next_resize(connection)
     ids = [user_id(memory, person) for person in people]
     assert [sum(each.low <= id < each.high for id in ids) for each in pieces] == [3, 3, 3, 3]
+
+
+def test_a_caller_who_awaits_a_scrub_goes_before_the_next_split(admin, memory, monkeypatch):
+    job = memory.erasures.scrubber
+
+    def run_the_job_meanwhile(seconds):
+        while job.step():
+            pass
+        time.sleep(seconds)
+
+    people = [Person(admin, f"person-{n}") for n in range(8)]
+    for person in people:
+        person.pin("blood-type", "AB")
+    monkeypatch.setattr(partitions, "_SMALLEST_LIMIT_BYTES", 1)
+    waiting = SimpleNamespace(monotonic=time.monotonic, sleep=run_the_job_meanwhile)
+    monkeypatch.setattr(scrubber, "time", waiting)
+    job.step()  # The first split begins.
+
+    assert people[0].erase("facts/blood-type", wait=True)["state"] == "scrubbed"
+    assert len(current(memory)) == 4
+    with memory.database.backend.snapshot() as connection:
+        assert partitions.next_resize(connection)
 
 
 def interrupt_a_split(memory):

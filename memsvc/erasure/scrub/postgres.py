@@ -13,14 +13,12 @@ from functools import partial
 from sqlalchemy import Table, func, select, text
 from sqlalchemy.exc import DBAPIError, OperationalError
 
+from memsvc.erasure.derived import CHUNKS, DERIVED, SNIPPETS
 from memsvc.erasure.scrub.replacement import Copy, Replacement
 from memsvc.erasure.scrub.steps import Steps, until
 from memsvc.store.engines.postgres import DISCARDS, Postgres
 from memsvc.store.partitions import UNPARTITIONED, Partition, list_partitions, next_resize
 from memsvc.store.tables import full_metadata
-from memsvc.store.tables.facts import facts
-from memsvc.store.tables.statements import statements
-from memsvc.store.tables.summaries import summaries
 from memsvc.store.tables.tenants import users
 
 _CLAIM = select(func.pg_try_advisory_lock(int.from_bytes(b"scrub")))
@@ -29,9 +27,11 @@ _BATCH_ROWS = 2_000
 # deadlock_timeout, so in a deadlock it is the scrub that gives up.
 _LOCK_WAIT_MS = 200
 
-# If the receipts count nothing but these, the other tables are spared. No key leads to these.
-_DERIVED_COUNTS = {"facts", "redacted_facts", "statements", "summaries"}
-_DERIVED_TABLES = [facts, statements, summaries]
+# What can be erased while its messages stay. If the receipts count nothing else, only these tables
+# are replaced. That works because no foreign key refers to them.
+_ERASED_ALONE = [kind for kind in DERIVED if kind not in (CHUNKS, SNIPPETS)]
+_DERIVED_COUNTS = {"redacted_facts"}.union(*(kind.counts for kind in _ERASED_ALONE))
+_DERIVED_TABLES = [kind.table for kind in _ERASED_ALONE]
 
 # ANALYZE would copy sample values into pg_statistic, where no erasure reaches them.
 _DISABLE_STATISTICS = text("""
@@ -68,10 +68,10 @@ class PostgresScrub:
             finally:
                 self._connection.invalidate()
 
-    def run(self, erased: Mapping[int | None, set[str]]) -> Steps:
-        """`erased` has the names of the receipts' counts, by user id. None is any user."""
+    def run(self, erased: Mapping[int, set[str]]) -> Steps:
+        """`erased` has the names of the receipts' counts, by user id."""
         for partition in list_partitions(self._connection):
-            inside = (id for id in erased if id is None or partition.low <= id < partition.high)
+            inside = (id for id in erased if partition.low <= id < partition.high)
             if names := {name for id in inside for name in erased[id]}:
                 tables = _DERIVED_TABLES if names <= _DERIVED_COUNTS else self._partitioned
                 yield from self.replace(tables, [partition], [partition])
@@ -95,7 +95,7 @@ class PostgresScrub:
             self._execute(replacement.create())
             self._disable_statistics(replacement.copies)
             locked = replacement.locked_tables()
-            yield from until(lambda: self._execute_alone(replacement.mirror(), locked))
+            yield from until(lambda: self._execute_locked(replacement.mirror(), locked))
             for copy in replacement.copies:
                 for source in replacement.sources(copy):
                     yield from self._fill(copy, source)
@@ -103,7 +103,7 @@ class PostgresScrub:
             still_open = partial(self._connection.scalars, _OPEN_TRANSACTIONS)
             earlier = set(still_open())
             yield from until(lambda: earlier.isdisjoint(still_open().all()))
-            yield from until(lambda: self._execute_alone(replacement.swap(), locked))
+            yield from until(lambda: self._execute_locked(replacement.swap(), locked))
         except DBAPIError:
             # The copies may be what has filled the disk.
             with suppress(DBAPIError):
@@ -146,14 +146,14 @@ class PostgresScrub:
 
     def _discard_copies(self) -> bool:
         discards = self._connection.scalars(DISCARDS).all()
-        return not discards or self._execute_alone(discards, [])
+        return not discards or self._execute_locked(discards, [])
 
     def _disable_statistics(self, tables: Iterable[Table | Copy]) -> None:
         names = [table.name for table in tables]
         self._execute(self._connection.scalars(_DISABLE_STATISTICS, {"tables": names}))
 
-    def _execute_alone(self, changes: Iterable[str], tables: list[str]) -> bool:
-        """Make the changes with everyone else locked out, if that can be had at once."""
+    def _execute_locked(self, changes: Iterable[str], tables: list[str]) -> bool:
+        """Make the changes under exclusive locks. False if the locks cannot be had quickly."""
         # Every request starts at `users`, so with that first there is little else to wait for.
         only = ", ".join(f"ONLY {name}" for name in [users.name, *tables])
         locks = [

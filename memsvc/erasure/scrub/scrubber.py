@@ -136,7 +136,7 @@ class Scrubber:
         self._log.flush()
         chroma_outage = None
         try:
-            for user_id in {row.erased_user_id for row in pending} - {None}:
+            for user_id in {row.erased_user_id for row in pending if row.counts} - {None}:
                 self._embeddings.purge(user_id)
                 yield 0
         except Unavailable as error:
@@ -153,13 +153,13 @@ class Scrubber:
         log.info("scrubbed", erasures=len(pending), seconds=time.monotonic() - started_at)
 
 
-def _erased_by(pending: Iterable[AnyRow]) -> dict[int | None, set[str]]:
-    """The names of the counts, by user id. The id is None if the erasure found no row."""
-    erased: dict[int | None, set[str]] = {}
+def _erased_by(pending: Iterable[AnyRow]) -> dict[int, set[str]]:
+    """The names of the counts, by user id."""
+    erased: dict[int, set[str]] = {}
     for erasure in pending:
         # A value that was pushed out of a fact's history is in no row, but may be in the files.
         hidden = {"facts"} if erasure.kind in ("fact", "phrase", "redaction") else set()
-        # An app's receipt only sums up those of its users.
-        if erasure.kind != "app" and (names := hidden.union(erasure.counts)):
+        # There is no id if the user did not exist, or if an app's receipt sums up its users' own.
+        if erasure.erased_user_id is not None and (names := hidden.union(erasure.counts)):
             erased.setdefault(erasure.erased_user_id, set()).update(names)
     return erased
