@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from pydantic_core import to_json
 
-from memsvc.llm.formats import read_message
 from memsvc.llm.messages import Json, count_tokens
+from memsvc.llm.reading import read_message
 from memsvc.llm.tokens import estimate_json
 
 _LOOKBACK_POSITIONS = 20

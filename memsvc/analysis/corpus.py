@@ -12,8 +12,8 @@ from typing import NamedTuple
 from sqlalchemy import func, select
 
 from memsvc.importing.reading import FileConversation
-from memsvc.llm.formats import read_message
 from memsvc.llm.messages import Json, Message
+from memsvc.llm.reading import read_message
 from memsvc.store.database import Database
 from memsvc.store.messages import messages_after
 from memsvc.store.scope import UserRef, select_live

@@ -22,7 +22,9 @@ from memsvc.context.recall_text import RecallRequest
 from memsvc.errors import InvalidInput
 from memsvc.limits import BUDGET_TOKENS, RESULTS
 from memsvc.llm.editing import cut_text
-from memsvc.llm.formats import FORMATS, Format, Message, read_message
+from memsvc.llm.formats import FORMATS, Format
+from memsvc.llm.messages import Message
+from memsvc.llm.reading import read_message
 from memsvc.policy import Strategy
 from memsvc.recall.models import SearchRequest, SearchResult
 from memsvc.store.database import DEFAULT_APP

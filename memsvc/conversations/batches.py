@@ -9,7 +9,9 @@ from pydantic_core import to_json
 
 from memsvc import clock, limits
 from memsvc.errors import InvalidInput
-from memsvc.llm.formats import Format, Message, read_message
+from memsvc.llm.formats import Format
+from memsvc.llm.messages import Message
+from memsvc.llm.reading import read_message
 from memsvc.schema import Id, Model, Moment, first_fault
 
 After = Id | Annotated[int, Field(strict=True, ge=0, le=0)]

@@ -12,7 +12,7 @@ from memsvc.conversations.batches import Envelope, Incoming
 from memsvc.conversations.history.sent import SentHistory
 from memsvc.errors import TooLarge
 from memsvc.facts.extract.messages import Extraction, extract
-from memsvc.llm.formats import Message
+from memsvc.llm.messages import Message
 from memsvc.recall.chunks import NewChunk, cut_message
 from memsvc.store.database import Database
 from memsvc.store.fingerprints import fingerprint

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from sqlalchemy import bindparam, literal, or_
 
-from memsvc.llm.formats import read_message, strip_body
+from memsvc.llm.reading import read_message, strip_body
 from memsvc.llm.thinking import TRACES
 from memsvc.store.expressions import among, contains
 from memsvc.store.messages import MESSAGES, StoredMessage, load_messages

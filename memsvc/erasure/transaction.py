@@ -11,7 +11,7 @@ from memsvc.erasure.derived import DERIVED, FACTS, Condition, Derived, no_longer
 from memsvc.erasure.receipts import ErasureKind, add_user_receipt
 from memsvc.erasure.thinking import find_tagged, later_thinkers, strip_thinking
 from memsvc.erasure.tombstones import Marks, adding_tombstones, pack
-from memsvc.llm.formats import read_message
+from memsvc.llm.reading import read_message
 from memsvc.recall.chunks import NewChunk, add_chunks, cut_message
 from memsvc.store.database import Database
 from memsvc.store.expressions import among

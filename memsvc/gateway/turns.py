@@ -18,8 +18,8 @@ from memsvc.conversations.batches import Batch
 from memsvc.conversations.references import find_response, session_tokens
 from memsvc.errors import InvalidInput
 from memsvc.gateway.providers.base import ModelCall
-from memsvc.llm.formats import read_message
 from memsvc.llm.messages import Json
+from memsvc.llm.reading import read_message
 from memsvc.llm.tokens import estimate_json, estimate_text
 from memsvc.memory import Memory
 from memsvc.schema import first_fault

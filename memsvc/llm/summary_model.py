@@ -13,8 +13,8 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic_core import to_json
 
 from memsvc.errors import InvalidInput
-from memsvc.llm.formats import read_message
 from memsvc.llm.messages import Json
+from memsvc.llm.reading import read_message
 from memsvc.settings import Settings
 
 if TYPE_CHECKING:

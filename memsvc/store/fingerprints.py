@@ -10,8 +10,8 @@ from contextlib import suppress
 
 from sqlalchemy import case, type_coerce
 
-from memsvc.llm.formats import read_message
 from memsvc.llm.messages import Block, Call, Json, Media, Message, Opaque, Result, Text
+from memsvc.llm.reading import read_message
 from memsvc.store.database import Database
 from memsvc.store.tables.base import Document
 from memsvc.store.tables.conversations import messages

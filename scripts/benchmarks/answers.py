@@ -21,7 +21,7 @@ from memsvc import clock
 from memsvc.api.app import create_app
 from memsvc.cli.chat import serving
 from memsvc.conversations.batches import Batch
-from memsvc.llm.formats import read_message
+from memsvc.llm.reading import read_message
 from memsvc.logs import configure_logging
 from memsvc.memory import Memory
 from memsvc.policy import Policy

@@ -4,7 +4,7 @@ import json
 
 from openai.lib.streaming.chat import ChatCompletionStreamState
 
-from memsvc.llm.formats import read_message
+from memsvc.llm.reading import read_message
 from tests.standins import MODEL
 
 TOOL = {"name": "weather", "parameters": {"type": "object"}}

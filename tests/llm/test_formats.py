@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from memsvc import client
 from memsvc.errors import InvalidInput
 from memsvc.llm.editing import cut_text
-from memsvc.llm.formats import FORMATS, read_message
+from memsvc.llm.formats import FORMATS
+from memsvc.llm.reading import read_message
 from memsvc.llm.tokens import estimate_text
 from memsvc.llm.translation import translate, translate_tool
 

@@ -2,8 +2,9 @@ import json
 
 import pytest
 
-from memsvc.llm.formats import FORMATS, read_message, strip_body
+from memsvc.llm.formats import FORMATS
 from memsvc.llm.messages import Thinking
+from memsvc.llm.reading import read_message, strip_body
 from memsvc.llm.thinking import TRACES, split_tags
 from tests.standins import Provider, Rejected, thinking, tool_use
 

@@ -16,9 +16,10 @@ from memsvc.context.prompt.thinking import PrefixHash
 from memsvc.context.prompt.tool_pairing import pair_tools
 from memsvc.context.session.history import Entry, History
 from memsvc.context.session.state import Window
-from memsvc.llm.formats import FORMATS, is_paused
+from memsvc.llm.formats import FORMATS
 from memsvc.llm.messages import Block, Call, Compaction, Message, Result, Text, Thinking
 from memsvc.llm.quoting import speaker_label
+from memsvc.llm.reading import is_paused
 from memsvc.llm.translation import translate
 
 FILLER = "[No message from the user here.]"

@@ -8,8 +8,9 @@ from dataclasses import replace
 from memsvc.context.models import EditType
 from memsvc.context.prompt.draft import Change, Round, Slot
 from memsvc.llm.editing import edit_call, with_arguments
-from memsvc.llm.formats import FORMATS, Format, is_paused
+from memsvc.llm.formats import FORMATS, Format
 from memsvc.llm.messages import Block, Call, Json, Message, Opaque, Result, Text, count_tokens
+from memsvc.llm.reading import is_paused
 
 NO_RESULT = "No result was recorded: the call was interrupted."
 _NOT_PLAIN = re.compile(r"[^a-zA-Z0-9_-]")

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from memsvc.llm.formats import is_paused, read_message
 from memsvc.llm.messages import Call, Compaction, Json, Message, Opaque, Result, Text, Thinking
+from memsvc.llm.reading import is_paused, read_message
 
 _SILENT = (Thinking, Compaction)
 

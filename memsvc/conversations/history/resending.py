@@ -20,7 +20,7 @@ from memsvc.conversations.preparing import (
     prepare_batch,
 )
 from memsvc.erasure.write_guards import WriteGuards
-from memsvc.llm.formats import read_message, strip_body
+from memsvc.llm.reading import read_message, strip_body
 from memsvc.store.database import Database
 from memsvc.store.expressions import among
 from memsvc.store.messages import StoredSession, find_session

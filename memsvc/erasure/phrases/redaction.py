@@ -19,7 +19,7 @@ from memsvc.erasure.phrases.strings import map_strings
 from memsvc.erasure.tombstones import Marks
 from memsvc.erasure.transaction import MESSAGE_NAMES, SESSIONS, Erasure, Rewrite
 from memsvc.errors import InvalidInput
-from memsvc.llm.formats import strip_body
+from memsvc.llm.reading import strip_body
 from memsvc.llm.tokens import estimate_text
 from memsvc.store.expressions import among
 from memsvc.store.messages import StoredMessage

@@ -27,7 +27,7 @@ from memsvc.erasure.facts import VERSIONS
 from memsvc.erasure.phrases.matching import Phrase
 from memsvc.erasure.phrases.prefilter import BETWEEN, UNSURE, Prefilter
 from memsvc.erasure.phrases.strings import Place, list_strings
-from memsvc.llm.formats import strip_body
+from memsvc.llm.reading import strip_body
 from memsvc.store.expressions import among, contains
 from memsvc.store.messages import MESSAGES, StoredMessage
 from memsvc.store.scope import AnyRow, Scope, select_stored, slices, unexpired

@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import ScalarSelect, bindparam, func, select
 
 from memsvc.erasure.derived import DERIVED, contexts_since, first_id
-from memsvc.llm.formats import strip_body
+from memsvc.llm.reading import strip_body
 from memsvc.store.scope import AnySelect, Scope, select_stored
 from memsvc.store.tables.conversations import messages
 from memsvc.store.tables.facts import facts

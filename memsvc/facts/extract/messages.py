@@ -7,7 +7,8 @@ from memsvc.facts.extract.quoted_text import DocumentHint, invites_a_paste
 from memsvc.facts.extract.rules import FactKind, Finding, find_facts, gives_an_order
 from memsvc.facts.extract.voices import SENTENCE_CHARACTERS, split, unquoted
 from memsvc.facts.hashes import FactHashes
-from memsvc.llm.formats import Message, read_message
+from memsvc.llm.messages import Message
+from memsvc.llm.reading import read_message
 from memsvc.llm.tokens import estimate_text
 from memsvc.store.messages import StoredMessage
 from memsvc.text.normalising import plain

@@ -9,8 +9,9 @@ from typing import Any, ClassVar
 
 from memsvc.errors import InvalidInput
 from memsvc.llm import fields
-from memsvc.llm.formats import FORMATS, Format, read_message
+from memsvc.llm.formats import FORMATS, Format
 from memsvc.llm.messages import Json, Text, Thinking
+from memsvc.llm.reading import read_message
 
 # With these the provider keeps the conversation, or the answer, where memsvc cannot see it.
 _KEPT_BY_PROVIDER = ("conversation", "background", "thread")
