@@ -18,6 +18,7 @@ from memsvc.errors import Erased, TryAgain
 from memsvc.gateway.errors import error_event
 from memsvc.gateway.turns import Turn
 from memsvc.gateway.upstream import explain, is_stream, passed_headers
+from memsvc.interpreter import interpreter
 from memsvc.store.engines import OUTAGES
 
 log = structlog.get_logger()
@@ -96,6 +97,7 @@ async def _keep_trying(turn: Turn) -> None:
     log.error("reply not stored")
 
 
+@interpreter.holding()
 def _try_storing(turn: Turn) -> bool:
     """False if a later try may succeed."""
     try:

@@ -18,6 +18,7 @@ from memsvc.conversations.batches import Batch
 from memsvc.conversations.references import find_response, session_tokens
 from memsvc.errors import InvalidInput
 from memsvc.gateway.providers.base import ModelCall
+from memsvc.interpreter import interpreter
 from memsvc.llm.messages import Json
 from memsvc.llm.reading import read_message
 from memsvc.llm.tokens import estimate_json, estimate_text
@@ -86,6 +87,7 @@ class Turn:
             self.memory.conversations.add(self.user, self.session, batch)
 
 
+@interpreter.holding()
 def begin_turn(memory: Memory, user: UserRef, session: str | None, call: ModelCall) -> Turn | None:
     """Stores what is new in the request, and assembles its context. None if nobody speaks in it."""
     # Room is left for a previous response and for the reply.
