@@ -11,7 +11,7 @@ from memsvc.embeddings.chroma.mirror import Nearest
 from memsvc.embeddings.service import Embeddings
 from memsvc.errors import Unavailable
 from memsvc.recall.chunks import Trait
-from memsvc.recall.index.arrays import Floats, Mask, largest
+from memsvc.recall.index.arrays import Floats, largest
 from memsvc.recall.index.filters import Filters
 from memsvc.recall.index.user_index import UserIndex
 from memsvc.recall.query.patterns import RELATIVE_DATE_WORDS
@@ -70,13 +70,6 @@ class Retrieved:
         if len(query.to_embed) > 1 or self.pool is None:
             return odds < 2
         return bool(self.scores.max() - _EVEN_SCORE > np.log(odds))
-
-    def visible(self, message_ids: NDArray[np.int64]) -> Mask:
-        """Which of those messages this search could have returned."""
-        scope, index = self.view.scope, self.view.index
-        with index.lock:
-            visible = self.filters.visible(index, scope.cutoff, self.view.visibility)
-            return np.isin(message_ids, index["message_id"][self.filters.eligible(index, visible)])
 
 
 class Retrieval:
