@@ -1,6 +1,6 @@
 """One user's statements in memory, as numbers. It follows SQL by the user's version and epoch."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -11,7 +11,7 @@ from sqlalchemy import bindparam
 
 from memsvc.embeddings.stored import STORED_TYPE
 from memsvc.profile.classifiers import KINDS, TOPICS
-from memsvc.recall.index.arrays import Floats, GrowingColumns, Mask
+from memsvc.recall.index.arrays import Floats, GrowingColumns
 from memsvc.recall.index.base import Index
 from memsvc.recall.index.loading import Packed
 from memsvc.recall.index.postings import Postings
@@ -71,12 +71,6 @@ class Columns:
     def __getitem__(self, column: str) -> NDArray[Any]:
         return self.arrays[column]
 
-    def among(self, column: str, values: Collection[int]) -> Mask:
-        """Like `np.isin`, which is several times slower for a few values."""
-        wanted = np.sort(np.array([*values, _LARGEST], np.int64))
-        found: Mask = wanted[wanted.searchsorted(self[column])] == self[column]
-        return found
-
     def is_statement(self, place: int) -> bool:
         return bool(self["kind"][place] < CODES[DOUBTFUL])
 
@@ -93,7 +87,6 @@ _COLUMN_TYPES = {
     **dict.fromkeys(("lasting", "change"), np.float32),
     "seconds": np.float64,
 }
-_LARGEST = np.iinfo(np.int64).max
 _OBJECT_BYTES, _LINKS_BYTES = 3_000, 400
 
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from memsvc.profile.classifiers import Meaning
 from memsvc.profile.index import CODES, Columns
 from memsvc.profile.regression import unit
-from memsvc.recall.index.arrays import Floats, Mask, Rows, largest
+from memsvc.recall.index.arrays import Floats, Mask, Rows, largest, rows_among
 from memsvc.store.tables.statements import DOUBTFUL
 
 Ranked = dict[int, float]
@@ -67,7 +67,7 @@ def rank_for_turn(
     variance = (cosines @ cosines + _PRIOR_ROWS / len(turn.vector)) / count
     on_topic = rows["topics"] @ turn.topics
     nearness = cosines / variance**0.5 + _TOPIC * on_topic
-    matched = np.flatnonzero(rows.among("message_id", matches))
+    matched = rows_among(rows["message_id"], matches)
     nearness[matched] += [_MATCH * matches[id] for id in rows["message_id"][matched].tolist()]
     # However slight they seem and whatever their topic, the nearest few are what the turn is about.
     nearness[largest(cosines, _NEAREST)] += _NEAREST_BONUS
@@ -114,7 +114,8 @@ def _best(rows: Columns, eligible: Mask, places: Rows, scores: Floats) -> Ranked
     best = largest(scores, _CANDIDATES)
     best = best[np.argsort(-scores[best], kind="stable")]
     digests = rows["digest"][places[best]]
-    repeats = np.flatnonzero(eligible & rows.among("digest", digests.tolist()))
+    repeats = rows_among(rows["digest"], digests.tolist())
+    repeats = repeats[eligible[repeats]]
     repeats = repeats[np.lexsort((rows["message_id"][repeats], rows["seconds"][repeats]))]
     latest = dict(zip(rows["digest"][repeats].tolist(), repeats.tolist(), strict=True))
     ranked: Ranked = {}

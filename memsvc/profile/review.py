@@ -21,7 +21,7 @@ from memsvc.profile.finding import reviewable_sentences
 from memsvc.profile.index import CODES, LINK_TYPE, MARKED, StatementRow
 from memsvc.profile.job import ProfileJob
 from memsvc.profile.view import ProfileView
-from memsvc.recall.index.arrays import largest
+from memsvc.recall.index.arrays import largest, rows_among
 from memsvc.recall.index.filters import Filters
 from memsvc.store.database import Database
 from memsvc.store.expressions import among
@@ -173,8 +173,9 @@ class ReviewJob:
         """The statements of other messages that are most like the new sentences, the best first."""
         view, index = self._view(scope, None, Filters()), self._reading.index_of(new)
         rows = view.rows
-        others = ~rows.among("message_id", {row.message_id for row in new})
-        places = np.flatnonzero(view.visible & others & (rows["kind"] < CODES[DOUBTFUL]))
+        others = view.visible & (rows["kind"] < CODES[DOUBTFUL])
+        others[rows_among(rows["message_id"], {row.message_id for row in new})] = False
+        places = np.flatnonzero(others)
         alike = sum(rows[name][places] @ index[name].T for name in ("topics", "vector"))
         scores = np.max(alike, axis=1)
         best = largest(scores, _EARLIER)

@@ -4,14 +4,12 @@ import math
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
-import numpy as np
-
 from memsvc.profile.classifiers import Classifiers
 from memsvc.profile.index import CODES, Columns
 from memsvc.profile.overlaps import RowSpan
 from memsvc.profile.ranking import rank_core
 from memsvc.profile.selection import StatementSelection
-from memsvc.recall.index.arrays import Mask
+from memsvc.recall.index.arrays import Mask, rows_among
 from memsvc.recall.index.filters import Filters
 from memsvc.recall.models import Snippet
 from memsvc.recall.sources import load_sources
@@ -73,9 +71,8 @@ class ProfileView:
 
     def places(self, column: str, values: Collection[int]) -> list[int]:
         """Of the visible rows that have one of those values."""
-        if not (values and len(self.rows)):
-            return []
-        places: list[int] = np.flatnonzero(self.visible & self.rows.among(column, values)).tolist()
+        found = rows_among(self.rows[column], values)
+        places: list[int] = found[self.visible[found]].tolist()
         return places
 
     def spans(self, places: list[int]) -> dict[int, list[RowSpan]]:

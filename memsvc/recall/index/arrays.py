@@ -77,6 +77,8 @@ def distinct(values: NDArray[Any]) -> NDArray[Any]:
 
 def rows_among(column: NDArray[Any], values: Collection[int]) -> Rows:
     """Where `column` has one of the values. It is quickest for recent ids, the usual case."""
+    if not values:
+        return np.empty(0, np.intp)
     wanted = np.array(sorted(values))
     [rows] = (column >= wanted[0]).nonzero()
     found = column[rows]

@@ -34,8 +34,7 @@ class Filters:
             ("session_id", [*visibility.hidden_sessions]),
             ("message_id", [*visibility.hidden_messages, *self.exclude]),
         ):
-            if hidden:
-                visible[rows_among(index[column], hidden)] = False
+            visible[rows_among(index[column], hidden)] = False
         return visible
 
     def eligible(self, index: Index, visible: Mask) -> Mask:
