@@ -13,7 +13,6 @@ from memsvc import clock, limits
 from memsvc.erasure.tombstones import Marks
 from memsvc.errors import NotFound
 from memsvc.schema import Id, Model
-from memsvc.settings import Settings
 from memsvc.store.database import Database
 from memsvc.store.engines import Postgres
 from memsvc.store.scope import NOBODY, AnyRow, Scope, UserRef
@@ -117,7 +116,7 @@ def add_receipt(database: Database, connection: Connection, *, kind: str, **row:
     now = clock.now()
     erasure_id = id_prefix(now) + secrets.token_hex(6)
     terms = {
-        "scrub_due_at": scrub_due_at(database.settings, kind, now),
+        "scrub_due_at": scrub_due_at(database, kind, now),
         "beyond_reach": _beyond_reach(database),
     }
     new = {"id": erasure_id, "kind": kind, "deleted_at": now, "marks": b""}
@@ -141,11 +140,11 @@ def add_user_receipt(
     )
 
 
-def scrub_due_at(settings: Settings, kind: str, now: datetime) -> datetime:
+def scrub_due_at(database: Database, kind: str, now: datetime) -> datetime:
     """A scrub of PostgreSQL copies a partition, so edits and regenerates wait for the night."""
+    settings = database.settings
     deadline = timedelta(seconds=settings.scrub_deadline_seconds)
-    url = settings.database_url
-    if kind != "after" or not (url and url.get_secret_value().startswith("postgres")):
+    if kind != "after" or not isinstance(database.backend, Postgres):
         return now + deadline
     hour = _DEFAULT_SCRUB_HOUR if settings.retention_hour == "off" else settings.retention_hour
     return clock.next_hour(hour, now).astimezone(UTC) + deadline

@@ -46,9 +46,7 @@ def replay(database: Database, records: Iterable[Record]) -> int:
         for subject, each_erasure in by_subject.items():
             connection.execute(adding_tombstones(connection, subject, set().union(*each_erasure)))
         for record in new:
-            due = record.scrub_due_at or scrub_due_at(
-                database.settings, record.kind, record.deleted_at
-            )
+            due = record.scrub_due_at or scrub_due_at(database, record.kind, record.deleted_at)
             row = record.model_dump() | {"logged_at": clock.now(), "scrub_due_at": due}
             connection.execute(erasures.insert(), row)
     return sum(record.kind != PRIVACY for record in new)
