@@ -16,7 +16,6 @@ from memsvc.store.files import locked_folder, sync, try_lock
 
 # Scrubbing relies on secure_delete, which zeroes whatever SQLite frees.
 _PRAGMAS = """
-    PRAGMA journal_mode = WAL;
     PRAGMA synchronous = FULL;
     PRAGMA secure_delete = ON;
     PRAGMA foreign_keys = ON;
@@ -43,7 +42,7 @@ class Sqlite:
             pool_use_lifo=True,
             hide_parameters=True,
         )
-        event.listen(self.engine, "connect", lambda opened, _: opened.executescript(_PRAGMAS))
+        event.listen(self.engine, "connect", lambda opened, _: self._configure(opened))
         # SQLite's own lock polls with growing sleeps. Within a process, queueing is faster.
         self._writer = threading.Lock()
 
@@ -120,6 +119,13 @@ class Sqlite:
             Path(f"{self.path}{suffix}").unlink(missing_ok=True)
         self._replacement.replace(self.path)
         sync(self.path.parent)
+
+    def _configure(self, opened: sqlite3.Connection) -> None:
+        if opened.execute("PRAGMA journal_mode").fetchone() != ("wal",):
+            # When two connections switch at once, SQLite fails one of them without waiting.
+            with locked_folder(self.path.parent):
+                opened.executescript("PRAGMA journal_mode = WAL")
+        opened.executescript(_PRAGMAS)
 
     def _try_lock(self, exclusive: bool) -> bool:
         if exclusive and _is_open(self.path):
