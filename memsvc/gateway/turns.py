@@ -2,12 +2,15 @@
 
 import json
 import re
+import threading
 import uuid
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from urllib.parse import quote
+from weakref import WeakValueDictionary
 
+from cachetools import cached
 from pydantic import ValidationError
 from pydantic_core import to_json
 
@@ -95,21 +98,35 @@ def begin_turn(memory: Memory, user: UserRef, session: str | None, call: ModelCa
     if not (history or call.previous_id):
         return None
     try:
-        if not (session or call.previous_id):
+        if session or call.previous_id:
+            return _assemble(memory, user, session, call, history)
+        # A retry waits for the call that it repeats, or the two would open a session each.
+        with _lock_for(user, to_json(history[-1])):
             session = memory.conversations.find_session(user, call.format, history)
-        with memory.database.reading(user) as scope:
-            if call.previous_id:
-                session, reply = find_response(scope, call.previous_id)
-                history = [reply, *history]
-            session = session or uuid.uuid4().hex
-            options = _budget(scope, session, call) | call.context_fields()
-        asked = ContextRequest(messages=history, history=True, dry_run=call.only_counts, **options)
-        context = memory.contexts.assemble(user, session, asked)
+            return _assemble(memory, user, session, call, history)
     except ValidationError as error:
         raise first_fault(error) from None
     except InvalidInput as error:
         raise InvalidInput(_as_sent(error.field, call), error.detail) from None
-    return Turn(memory, user, session, call, asked, context)
+
+
+def _assemble(
+    memory: Memory, user: UserRef, session: str | None, call: ModelCall, history: list[Json]
+) -> Turn:
+    with memory.database.reading(user) as scope:
+        if call.previous_id:
+            session, reply = find_response(scope, call.previous_id)
+            history = [reply, *history]
+        session = session or uuid.uuid4().hex
+        options = _budget(scope, session, call) | call.context_fields()
+    asked = ContextRequest(messages=history, history=True, dry_run=call.only_counts, **options)
+    return Turn(memory, user, session, call, asked, memory.contexts.assemble(user, session, asked))
+
+
+@cached(WeakValueDictionary(), lock=threading.Lock())
+def _lock_for(user: UserRef, last_message: bytes) -> threading.Lock:
+    """The same lock for the same arguments, for as long as it is in use."""
+    return threading.Lock()
 
 
 def _as_sent(context_field: str, call: ModelCall) -> str:

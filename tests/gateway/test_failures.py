@@ -2,6 +2,8 @@
 
 import sqlite3
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import anthropic
 import openai
@@ -72,6 +74,24 @@ def test_a_client_that_times_out_and_tries_again_gets_one_reply(gateway, user_na
     gateway.provider.default = STORY
     app.call()
     assert app.stored() == [["Tell a story.", STORY]]
+
+
+def test_a_retry_that_overtakes_a_slow_first_call_opens_no_second_session(
+    gateway, user_name, monkeypatch
+):
+    assemble = gateway.memory.contexts.assemble
+
+    def slowly(*arguments):
+        time.sleep(0.2)
+        return assemble(*arguments)
+
+    monkeypatch.setattr(gateway.memory.contexts, "assemble", slowly)
+    gateway.provider.default = Failure(400)
+    app = asking(ChatApp, gateway, user_name)
+    with ThreadPoolExecutor() as pool:
+        calls = [pool.submit(app.create), pool.submit(app.create)]
+    assert all(isinstance(call.exception(), openai.BadRequestError) for call in calls)
+    assert app.stored() == [["Tell a story."]]
 
 
 def test_a_slow_or_absent_provider_is_a_504_or_a_502(gateway, user_name, monkeypatch):
