@@ -13,6 +13,7 @@ from memsvc.erasure.derived import STATEMENTS
 from memsvc.erasure.receipts import Receipt
 from memsvc.erasure.service import Erasures
 from memsvc.erasure.transaction import Erasure
+from memsvc.interpreter import interpreter
 from memsvc.jobs import Job
 from memsvc.llm.summary_model import open_summary_model
 from memsvc.profile.classifiers import load_classifiers
@@ -88,8 +89,9 @@ class Profiles:
         if not (self.job.is_running and unread()):
             return False
         deadline = time.monotonic() + _WAIT_SECONDS
-        while unread() and time.monotonic() < deadline:
-            time.sleep(_POLL_SECONDS)
+        with interpreter.waiting():
+            while unread() and time.monotonic() < deadline:
+                time.sleep(_POLL_SECONDS)
         return True
 
     def list(self, user: UserRef, query: ProfileQuery) -> ProfilePage:
