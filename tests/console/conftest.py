@@ -9,7 +9,7 @@ from tests.console.helpers import BUDGET, HTML, Customer, sign_in
 from tests.standins.server import Provider
 from tests.support.browsers import CHROMIUM, chromium
 from tests.support.databases import fresh_database
-from tests.support.processes import ADMIN_KEY, Installation
+from tests.support.processes import ADMIN_KEY, Installation, eventually
 
 expect.set_options(timeout=60_000)
 
@@ -65,6 +65,8 @@ def customer(server, user_name, page):
     contents = [BUDGET, [call], [result], "Done.", *(f"Day {n} went well." for n in range(56))]
     turns = [{"role": ("user", "assistant")[n % 2], "content": c} for n, c in enumerate(contents)]
     customer.post(f"{customer.session_url}/messages", messages=turns)
+    # The profile finds a statement in it, which would change the user in the middle of a test.
+    eventually(lambda: not customer.post(f"{customer.url}/search", query="budget")["pending"])
     sign_in(page, ADMIN_KEY)
     page.get_by_role("searchbox").fill(user_name.upper())
     expect(page.locator("tbody tr")).to_have_count(1)

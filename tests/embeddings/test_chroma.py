@@ -50,6 +50,12 @@ class ChromaServer:
 
 
 @pytest.fixture
+def patient(monkeypatch):
+    """For a test that needs an answer at the first try, however busy the machine is."""
+    monkeypatch.setattr("memsvc.embeddings.chroma.process._READ_SECONDS", 60)
+
+
+@pytest.fixture
 def chroma_server(tmp_path):
     server = ChromaServer(tmp_path / "remote")
     server.start()
@@ -119,6 +125,7 @@ def all_bytes(folder):
     return b"".join(path.read_bytes() for path in folder.rglob("*") if path.is_file())
 
 
+@pytest.mark.usefixtures("patient")
 def test_chroma_serves_large_users_only_and_agrees_with_exact_search(history, memory):
     small, large = history(9, UserRef("default", "ben")), history(600)
     assert large.ask() is None
@@ -139,6 +146,7 @@ def test_chroma_serves_large_users_only_and_agrees_with_exact_search(history, me
     assert b"aiko" not in on_disk
 
 
+@pytest.mark.usefixtures("patient")
 def test_another_process_can_purge_what_the_owner_has_open(history, memory, settings, client):
     erased, bystander = history(30), history(30, UserRef("default", "ben"))
     erased.served()

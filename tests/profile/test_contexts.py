@@ -4,6 +4,7 @@ import pytest
 
 from memsvc.jobs import running
 from tests.erasure.helpers import days_ago, ok
+from tests.support.processes import eventually
 
 ALLERGY = "I'm allergic to shellfish."
 
@@ -125,9 +126,11 @@ def test_recall_gives_the_profile_within_its_budget(aiko, client):
     assert len(recalled["parts"]["profile"]) == 31
 
 
-def test_a_new_session_knows_what_was_said_a_moment_ago(aiko, memory):
+def test_a_new_session_knows_what_was_said_a_moment_ago(aiko, memory, monkeypatch):
+    monkeypatch.setattr("memsvc.profile.service._WAIT_SECONDS", 60)
     aiko.says(9, "Hello there.")
     with running([memory.embeddings.job, memory.profiles.job]):
+        eventually(lambda: memory.profiles.job.is_running)
         aiko.add("earlier", {"role": "user", "content": ALLERGY})
         assert [each["text"] for each in aiko.asks("hi")["parts"]["profile"]] == [ALLERGY]
 
