@@ -44,8 +44,9 @@ class EmbeddingJob:
         self._encoder = encoder
         self._recent = recent
         self._on_saved = on_saved
+        # Told the id, PostgreSQL sees that few chunks have it. Otherwise it may read them all.
+        has_encoder = chunks.c.encoder == bindparam("encoder_id", literal_execute=True)
         # Two rounds, so that new messages never wait for the end of a change of model.
-        has_encoder = chunks.c.encoder == bindparam("encoder_id")
         self._new = RoundRobin(database, "embedding", chunks, has_encoder)
         self._outdated = RoundRobin(database, "embedding", chunks, has_encoder)
         self._other_encoder: int | None = None
