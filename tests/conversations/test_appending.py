@@ -52,8 +52,10 @@ def test_appending_leaves_out_what_was_erased(session, client, name, label):
 
 @pytest.mark.parametrize("history", [True, "append"])
 @pytest.mark.parametrize("whole", [True, False])
-@pytest.mark.parametrize("reply_id", [None, "reply"])
-def test_an_erased_newest_turn_is_known_without_an_id(session, client, history, whole, reply_id):
+@pytest.mark.parametrize(("reply_id", "new_id"), [(None, None), ("reply", None), ("reply", "new")])
+def test_an_erased_newest_turn_is_known_without_its_id(
+    session, client, history, whole, reply_id, new_id
+):
     said = chat("Plan my trip", "Where to?", "I have lupus.")
     said[1]["id"] = reply_id
     session.send(said, history=False)
@@ -61,7 +63,25 @@ def test_an_erased_newest_turn_is_known_without_an_id(session, client, history, 
         client.delete(session.url).raise_for_status()
     else:
         session.erase(2)
+    said[2]["id"] = new_id
     assert session.ask(said, history=history).status_code == 410
+
+
+def test_an_earlier_question_can_be_asked_anew_after_its_session_was_erased(session, client):
+    said = with_ids(chat("My code?", "It is 4815."))
+    session.send(said, history="append")
+    client.delete(session.url).raise_for_status()
+    session.request([*said, said[0] | {"id": "again"}], history="append")
+    assert session.listed() == ["My code?"]
+
+
+def test_a_reply_to_a_stored_question_is_kept_though_both_were_erased_before(session, client):
+    other = Session(client, "other")
+    other.send(chat("Weather?", "Sunny."))
+    client.delete(other.url).raise_for_status()
+    for length in (1, 2):
+        session.send(with_ids(chat("Weather?", "Sunny."))[:length], history="append")
+    assert session.listed() == ["Weather?", "Sunny."]
 
 
 def test_appending_does_not_bring_back_an_erased_users_only_exchange(session, admin):

@@ -139,6 +139,58 @@ def test_an_erased_question_is_not_answered_but_an_erased_yes_can_be_said_anew(s
     assert session.listed() == ["Ready?", "Are you?", "Sure?", "yes"]
 
 
+@pytest.mark.parametrize("before", [(), ("Hi", "Hello")])
+@pytest.mark.parametrize("between", [(), ("Trains?", "Fast.")])
+def test_asking_an_erased_question_again_does_not_bring_back_its_reply(session, before, between):
+    session.send(chat(*before, "My code?", "It is 4815."))
+    session.erase(-1)
+    session.erase(-1)
+    said = [*before, "My code?", "It is 4815.", *between, "My code?"]
+    for _ in range(2):
+        assert "4815" not in session.request(chat(*said))
+    session.send(chat(*said, "I do not know."))
+    assert session.listed() == [*before, *between, "My code?", "I do not know."]
+
+
+def test_an_erased_exchange_of_commonplaces_can_be_repeated(session):
+    session.send(chat("yes", "ok"))
+    session.erase(1)
+    session.erase(0)
+    for length in range(1, 6):
+        session.send(chat(*["yes", "ok"] * 3)[:length])
+    assert session.listed() == ["yes", "ok", "yes", "ok", "yes"]
+
+
+@pytest.mark.parametrize("history", [True, "append"])
+@pytest.mark.parametrize("before", [(), ("Hi", "Hello")])
+def test_an_erased_exchange_is_new_elsewhere_only_with_a_new_reply(
+    session, client, history, before
+):
+    other = Session(client, "other")
+    if before:
+        other.send(chat(*before))
+    session.send(chat(*before, "I have lupus.", "I am sorry."))
+    client.delete(session.url).raise_for_status()
+    assert other.send(chat(*before, "I have lupus.", "I am sorry."), history=history) == []
+    other.send(chat(*before, "I have lupus.", "Since when?"), history=history)
+    assert other.listed() == [*before, "I have lupus.", "Since when?"]
+
+
+def test_an_erased_turn_that_got_no_reply_stays_out_of_a_copy(session, client):
+    said = chat("Plan my trip", "Where to?", "I have lupus.")
+    session.send(said)
+    session.erase(2)
+    assert "lupus" not in Session(client, "copy").request([*said, *chat("Kyoto")])
+
+
+def test_an_erased_first_message_is_known_by_its_id_and_words_together(session, client):
+    [first] = chat("I have lupus.")
+    session.send([first | {"id": "0"}])
+    client.delete(session.url).raise_for_status()
+    assert session.ask([first | {"id": "0"}]).status_code == 410
+    assert "Kyoto" in session.request([first | {"id": "0", "content": "I am in Kyoto."}])
+
+
 @pytest.mark.parametrize("path", ["/v1/users/aiko/sessions/s", "/v1/admin/users/aiko"])
 def test_an_erased_conversation_does_not_come_back(session, admin, path):
     said = numbered(7)
@@ -196,6 +248,14 @@ def test_resent_thinking_does_not_bring_back_what_it_saw(session, client, name):
     Session(client, name).request(said)
     exported = client.get(f"{USER}/export").text
     assert "I do." in exported and "Wexmoor" not in exported
+
+
+def test_a_copy_that_lost_its_thinking_is_not_stored_twice(session, client):
+    client.delete(f"{USER}/facts/locker").raise_for_status()
+    said = numbered(21)
+    said[1:1] = [THOUGHT, THOUGHT | {"id": "rs_2"}]
+    assert len(session.send(said[:-1], format="openai-responses")) == 20
+    assert len(session.send(said, format="openai-responses")) == 1
 
 
 def test_a_session_is_found_by_its_history(client, memory, user):

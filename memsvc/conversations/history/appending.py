@@ -98,13 +98,11 @@ class Appending:
         """By their content. An id tells only of what was erased in this session."""
         turns = list(self._history.spoken_turns(start))
         erased = ErasedTurns(self._database, self._scope, self._session, self._history, start)
-        found = []
-        # A question that has a new answer was asked anew.
-        if start < self._newest or (len(turns) > 1 and all(turn in erased for turn in turns)):
-            found += erased.among(turns)
-        # Where ids do not show that the newest turn is new, it is judged as in a whole history.
-        has_lasting_ids = self._known and self._copy[-1].envelope.id
-        if self._replies and not has_lasting_ids and any(turn in erased for turn in turns):
+        unstored = [turn for turn in turns if self._presences[turn.start] is not Presence.STORED]
+        found = erased.among(turns) if start < self._newest or erased.has_exchange(unstored) else []
+        # A new id does not make a turn new, unless the list has those words earlier too.
+        earlier = {turn.fingerprint for turn in self._history.turns(0) if turn.stop <= self._known}
+        if self._replies and any(t in erased and t.fingerprint not in earlier for t in unstored):
             match = HistoryMatch(self._database, self._scope, self._session, self._history)
             found += match.find_new()[1]
         return found

@@ -6,7 +6,7 @@ Outside private sessions, so does what was said only in them, or a copy of it wo
 
 from collections.abc import Collection
 from functools import cached_property
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 
 from sqlalchemy import func, not_
 
@@ -80,8 +80,7 @@ class ErasedTurns:
         The same words may also be said anew. So the newest turn, or a commonplace one, counts
         only beside another erased turn. After an app's greeting, the user's first words are new.
         """
-        replies = [place for place, turn in enumerate(turns) if turn.role == "assistant"]
-        if not replies:
+        if not any(turn.role == "assistant" for turn in turns):
             return []
         hits = [*(turn in self for turn in turns), False]
         opening = islice(self._history.spoken_turns(0), 3)
@@ -90,9 +89,33 @@ class ErasedTurns:
 
         def counts(place: int) -> bool:
             is_telling = hits[place + 1] or not self.is_commonplace(turns[place])
-            return hits[place - 1] or (place <= replies[-1] and is_telling)
+            is_newest = place == len(turns) - 1 and turns[place].role != "assistant"
+            return hits[place - 1] or (is_telling and not is_newest)
 
         return [turn for place, turn in enumerate(turns) if hits[place] and counts(place)]
+
+    def has_exchange(self, turns: list[SentTurn]) -> bool:
+        """Whether a question and its reply were both erased. Asked anew, it gets a new reply."""
+        return any(
+            asked.role == "user"
+            and answer.role == "assistant"
+            and asked in self
+            and answer in self
+            and not (self.is_commonplace(asked) and self.is_commonplace(answer))
+            for asked, answer in pairwise(turns)
+        )
+
+    def with_erased_ids(self, turns: list[SentTurn]) -> list[SentTurn]:
+        """Those whose id was erased too. An id alone proves nothing: some apps number messages."""
+        by_mark = {
+            self._marks.message(self._session.name, id): turn
+            for turn in turns
+            if (id := self._history.at(turn.start).envelope.id)
+            and turn in self
+            and not self.is_commonplace(turn)
+        }
+        found = find_tombstones(self._scope.connection, self._marks.subject, by_mark)
+        return [by_mark[mark] for mark in found]
 
     def is_commonplace(self, turn: SentTurn) -> bool:
         return turn.stop == turn.start + 1 and is_commonplace(self._history.at(turn.start).message)

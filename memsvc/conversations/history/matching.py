@@ -22,6 +22,8 @@ class _Walk:
     """The sent messages before this index are stored, or need not be."""
     seqs: set[int]
     """Where they may end in the session. There are several while repeated words leave it open."""
+    gaps: set[int] = field(default_factory=set)
+    """Where the last turn may have stood, if it was erased and its words were stored again."""
     turns: int = 0
     has_model_reply: bool = False
     trail: list[tuple[int, int]] = field(default_factory=list)
@@ -45,7 +47,7 @@ class HistoryMatch:
         self._erased = ErasedTurns(database, scope, session, history, self._start)
         if count:
             stored.load(after_seq=seq)
-            self._walk = self._follow(_Walk(self._start, {seq}, count, has_model_reply=True))
+            self._walk = self._follow(_Walk(self._start, {seq}, turns=count, has_model_reply=True))
         else:
             self._walk = self._walk_from_start()
 
@@ -68,19 +70,21 @@ class HistoryMatch:
     def find_new(self) -> tuple[list[int], list[SentTurn]]:
         """The indexes of the messages to store, and the turns that were erased before."""
         spoken = list(self._history.spoken_turns(self.stop))
-        in_gaps = spoken[: self._stored.count_gaps_after(self._end)]
+        in_gaps = spoken[: len(self._stored.gaps_after([self._end]))]
         # A client that has dropped an erased "yes" and all after it may say the same again.
         is_one_question = self.continues and [turn.role for turn in spoken] == ["user"]
         if in_gaps and is_one_question and self._erased.is_commonplace(spoken[0]):
             in_gaps = []
         erased = list(takewhile(lambda turn: turn in self._erased, in_gaps))
         rest = spoken[len(erased) :]
-        # What goes on from the last message is new, and so is a new session's first exchange.
+        # What goes on from the last message is seldom old, nor is a new session's first exchange.
         if self.is_found:
             may_be_old = not self.continues
         else:
             may_be_old = len(rest) > 2 or self._erased.has_session()
-        erased += self._erased.among(rest) if may_be_old else ()
+        erased += self._erased.with_erased_ids(rest)
+        if may_be_old or self._erased.has_exchange(rest):
+            erased += self._erased.among(rest)
         dropped = {index for turn in erased for index in range(turn.start, turn.stop)}
         # A session's first write also stores the system messages that open it.
         indexes = range(self.stop if self._session.last_seq else 0, len(self._history))
@@ -106,15 +110,16 @@ class HistoryMatch:
             return _Walk(self._start, {stored.head})
         # With no reply among them, these are a conversation's first words.
         may_be_trimmed = any(turn.role != "user" for turn in opening)
-        first_seq = (
-            stored.first_seq_of(self._history.first_fingerprints(opening[0]))
-            if may_be_trimmed
-            else 0
-        )
+        # If its first turn was erased, the stored one with those words may be a later one.
+        is_anchored = may_be_trimmed and opening[0] not in self._erased
+        first = self._history.first_fingerprints(opening[0])
+        first_seq = stored.first_seq_of(first) if is_anchored else 0
         stored.load(after_seq=max(first_seq - 1, 0))
         root = stored.last_prompt_seq()
         starts = self._starts(opening[0]) if may_be_trimmed else set()
-        walk = self._follow(_Walk(self._start, starts if first_seq else starts | {root}))
+        walk = self._follow(_Walk(self._start, starts))
+        if not first_seq:
+            walk = max(walk, self._follow(_Walk(self._start, {root})), key=lambda each: each.stop)
         if not walk.turns:
             walk.seqs = {root}
         # A client may keep its first messages, or a summary, ahead of the newest ones.
@@ -133,20 +138,23 @@ class HistoryMatch:
     def _follow(self, walk: _Walk) -> _Walk:
         """Advances until the history ends or departs from the session."""
         for turn in self._history.turns(walk.stop) if walk.seqs and self._stored.rows else ():
-            if self._advance(walk, turn) or turn.is_optional:
-                continue
-            for single in self._history.singles(turn):
-                goes_on = self._advance(walk, single) or single.is_optional
-                if not (goes_on or single in self._erased or turn in self._erased):
+            gaps = self._stored.gaps_after(walk.seqs | walk.gaps)
+            is_done = self._advance(walk, turn) or turn.is_optional
+            for single in () if is_done else self._history.singles(turn):
+                if not (self._advance(walk, single) or single.is_optional or turn in self._erased):
                     return walk
+            if not turn.is_optional:
+                walk.gaps = gaps if gaps and turn in self._erased else set()
+            if walk.stop == turn.stop and len(walk.seqs) == 1 and not walk.gaps:
+                walk.trail.append((turn.stop, max(walk.seqs)))
         return walk
 
     def _advance(self, walk: _Walk, turn: SentTurn) -> bool:
-        if not (seqs := set(self._stored.follow(walk.seqs, turn))):
+        # An erased turn that matched nothing shows that the client has kept what stood in the gaps.
+        origins = walk.seqs | walk.gaps if walk.stop < turn.start else walk.seqs
+        if not (seqs := set(self._stored.follow(origins, turn))):
             return False
         walk.stop, walk.seqs = turn.stop, seqs
         walk.turns += not turn.is_optional
         walk.has_model_reply |= any(self._stored.rows[seq].answers_a_context for seq in seqs)
-        if len(seqs) == 1:
-            walk.trail.append((turn.stop, max(seqs)))
         return True

@@ -73,16 +73,6 @@ def match_history(
     else:
         match = HistoryMatch(database, scope, session, history)
         new, erased = match.find_new()
-        # A reply that comes late, when the client has already sent it back, moves nothing.
-        is_late_reply = batch.context_id and not new and match.is_active
-        resent = Resent(
-            history,
-            user,
-            matched,
-            parent_seq=None if is_late_reply else match.parent_seq,
-            checkpoint=match.checkpoint([] if erased else new),
-            ends_erased=any(t.stop == len(history) and t.role != "assistant" for t in erased),
-        )
         incoming = [history.at(index) for index in new]
         roles = [each.message.role for each in incoming]
         if erased or (not match.is_found and roles.count("user") > 1):
@@ -90,6 +80,17 @@ def match_history(
         else:
             is_unvetted = "assistant" in roles and not batch.context_id
             is_tainted = is_unvetted and guards.last_showed_erased(scope, session.id)
+        # A reply that comes late, when the client has already sent it back, moves nothing.
+        is_late_reply = batch.context_id and not new and match.is_active
+        resent = Resent(
+            history,
+            user,
+            matched,
+            parent_seq=None if is_late_reply else match.parent_seq,
+            # A message that holds only thinking is then left out, and later ones get other seqs.
+            checkpoint=match.checkpoint([] if is_tainted else new),
+            ends_erased=any(t.stop == len(history) and t.role != "assistant" for t in erased),
+        )
     if is_tainted:
         incoming = [left for each in incoming if (left := _without_thinking(each))]
     prepared = prepare_batch(database, user, incoming, batch.usage)

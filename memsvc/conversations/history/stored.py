@@ -96,10 +96,11 @@ class StoredTurns(Tree):
             head = self.parent(head)
         return head == seq
 
-    def count_gaps_after(self, seq: int) -> int:
-        gaps, pending = 0, self.children(seq)
+    def gaps_after(self, seqs: Iterable[int]) -> set[int]:
+        """The seqs of the erased messages between these and the next that was said."""
+        gaps, pending = set(), [child for seq in seqs for child in self.children(seq)]
         while pending:
-            row = self.rows.get(seq := pending.pop())
-            gaps += row is None
+            if (row := self.rows.get(seq := pending.pop())) is None:
+                gaps.add(seq)
             pending += self.children(seq) if row is None or row.is_optional else ()
         return gaps
