@@ -38,6 +38,11 @@ class Derived:
     """
     outdated_in: Callable[[MessageIds], Condition] | None = None
     """Like `made_from`, for messages that were just redacted. By default all of their rows go."""
+    thought_in: Callable[[MessageIds], Condition] | None = None
+    """Like `made_from`, for replies that just lost thinking in `<think>` tags. By default none go.
+
+    Version 0.1 took the tags for text, and its stores and exports hold what it made of them.
+    """
     named_by: tuple[Column[Any], ...] = ()
     """For a row that can be erased alone: what tells it from the others of its `message_id`."""
 
@@ -60,7 +65,7 @@ def _in(column: Column[int], ids: MessageIds) -> Condition:
     return among(column, ids) if isinstance(ids, Sequence) else column.in_(ids)
 
 
-def no_longer_said(message_ids: MessageIds) -> Condition:
+def _no_longer_said(message_ids: MessageIds) -> Condition:
     """Extracted facts whose words the message has lost. The others are redacted, and stay."""
     source = select_stored(messages, messages.c.text).where(messages.c.id == facts.c.message_id)
     return (
@@ -93,15 +98,20 @@ SNIPPETS = Derived(
     made_from=partial(_in, shown_snippets.c.message_id),
     counts={"snippets": true()},
     shown_in=_SHOWN.where,
+    # The upgrade has emptied those that version 0.1 took from such a reply.
+    thought_in=lambda ids: _in(shown_snippets.c.message_id, ids) & (shown_snippets.c.stop == 0),
 )
-SUMMARIES = Derived(summaries, made_from=_covering, counts={"summaries": true()})
+SUMMARIES = Derived(
+    summaries, made_from=_covering, counts={"summaries": true()}, thought_in=_covering
+)
 # Only a promoted fact is shown outside the session of its message.
 FACTS = Derived(
     facts,
     made_from=partial(_in, facts.c.message_id),
     counts={"facts": facts.c.origin != "removed"},
     shown_in=lambda rows: contexts_since(first_id(facts, rows & facts.c.session_id.is_(None))),
-    outdated_in=no_longer_said,
+    outdated_in=_no_longer_said,
+    thought_in=_no_longer_said,
 )
 # A context records the statements that it shows as it does snippets.
 STATEMENTS = Derived(

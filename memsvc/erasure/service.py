@@ -108,8 +108,15 @@ class Erasures:
         return self._conclude(user.app, erasure_id, wait)
 
     def erase_session(self, user: UserRef, name: str, *, wait: bool = False) -> Receipt:
+        # Hashing takes nearly as long as deleting, but needs no lock.
+        with self._database.background_read(user) as seen:
+            planned = Erasure(self._database, seen)
+            planned.mark_messages(sessions.c.name == name)
+
         def erase(scope: Scope, erasure: Erasure) -> None:
             if session := find_session(scope, name):
+                if scope.user_id == seen.user_id:
+                    erasure.marked, erasure.tombstones = planned.marked, planned.tombstones
                 erase_session(erasure, session.id, name)
 
         return self.erase(user, "session", erase, wait)

@@ -1,13 +1,13 @@
 """Takes the model's private notes out of a message. They may repeat anything that it saw."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
 from sqlalchemy import bindparam, literal, or_
 
 from memsvc.llm.reading import read_message, strip_body
 from memsvc.llm.thinking import TRACES
-from memsvc.store.expressions import among, contains
+from memsvc.store.expressions import contains
 from memsvc.store.messages import MESSAGES, StoredMessage, load_messages
 from memsvc.store.scope import Scope, select_stored
 from memsvc.store.tables.conversations import messages
@@ -24,9 +24,6 @@ _THINKERS = (
     .order_by(messages.c.seq)
     .limit(_BODIES_PER_READ)
 )
-_TAGGED = select_stored(messages, messages.c.id, messages.c.fingerprint.is_(None)).where(
-    among(messages.c.id, "ids"), contains(messages.c.body, literal(b"think>"))
-)
 
 
 def strip_thinking(message: StoredMessage) -> tuple[StoredMessage | None, int]:
@@ -38,14 +35,6 @@ def strip_thinking(message: StoredMessage) -> tuple[StoredMessage | None, int]:
         return None, removed
     left = read_message(message.format, body)
     return replace(message, body=body, tokens=left.tokens, text=left.text), removed
-
-
-def find_tagged(scope: Scope, page: Sequence[StoredMessage]) -> dict[int, bool]:
-    """The ids of those with `<think>` tags, each with whether version 0.1 stored it.
-
-    That version took the tags for text, so what it derived from such a reply may hold thinking.
-    """
-    return dict(scope.run(_TAGGED, ids=[message.id for message in page]).all())
 
 
 def later_thinkers(scope: Scope, session_id: int, seq: int) -> Iterator[list[StoredMessage]]:

@@ -7,18 +7,16 @@ from typing import Any, Self
 
 from sqlalchemy import bindparam, func
 
-from memsvc.erasure.derived import DERIVED, FACTS, Condition, Derived, no_longer_said
+from memsvc.erasure.derived import DERIVED, Condition, Derived
 from memsvc.erasure.receipts import ErasureKind, add_user_receipt
-from memsvc.erasure.thinking import find_tagged, later_thinkers, strip_thinking
+from memsvc.erasure.thinking import later_thinkers, strip_thinking
 from memsvc.erasure.tombstones import Marks, adding_tombstones, pack
 from memsvc.llm.reading import read_message
 from memsvc.recall.chunks import NewChunk, add_chunks, cut_message
 from memsvc.store.database import Database
 from memsvc.store.expressions import among
-from memsvc.store.fingerprints import FINGERPRINT_COLUMNS, stored_fingerprint
 from memsvc.store.messages import StoredMessage
 from memsvc.store.scope import (
-    AnyRow,
     AnySelect,
     Scope,
     delete_own,
@@ -34,8 +32,12 @@ MESSAGE_NAMES = select_stored(
 ).join(sessions)
 SESSIONS = select_stored(sessions, sessions.c.id, sessions.c.name)
 
-_ERASED = MESSAGE_NAMES.add_columns(*messages.c["session_id", "seq", "role"], *FINGERPRINT_COLUMNS)
-_FINGERPRINTS = select_stored(messages, messages.c.id, *FINGERPRINT_COLUMNS)
+_IDS = select_stored(messages, messages.c.id)
+_FIRST_SEQS = select_stored(
+    messages, messages.c.role, messages.c.session_id, func.min(messages.c.seq)
+).group_by(messages.c.role, messages.c.session_id)
+_MARKED = MESSAGE_NAMES.add_columns(messages.c.fingerprint)
+_FINGERPRINTS = select_stored(messages, messages.c.fingerprint).where(among(messages.c.id, "ids"))
 _REWRITE = update_own(messages).where(messages.c.id == bindparam("message"))
 _TAINT = (
     update_own(contexts)
@@ -75,27 +77,29 @@ class Erasure:
         self.scope = scope
         self.marks = Marks(database, scope.user)
         self.tombstones: set[int] = set()
+        self.marked: set[int] = set()
+        """The ids of the messages whose tombstones are among them."""
         self.counts: Counter[str] = Counter()
         self._first_seen: dict[int, int] = {}
         """For each session, the seq after which its model had erased data in view."""
 
     def messages(self, which: Condition) -> set[str]:
         """With all that was derived from them. Returns their roles."""
-        erased = self._delete_messages(which)
-        self.counts["messages"] += len(erased)
-        self.note_seen((each.session_id, each.seq) for each in erased)
-        return {each.role for each in erased}
+        firsts = self.scope.run(_FIRST_SEQS.where(which)).all()
+        self.note_seen(place for _, *place in firsts)
+        ids = self.scope.run(_IDS.where(which)).scalars().all()
+        self.counts["messages"] += len(ids)
+        self._delete_messages(ids)
+        return {each.role for each in firsts}
 
-    def mark_messages(self, which: Condition) -> Sequence[AnyRow]:
-        """Adds the tombstones of their ids and contents, and returns them."""
-        found = []
+    def mark_messages(self, which: Condition) -> None:
+        """Adds the tombstones of their ids and contents. It writes nothing."""
         # Fetching each row lets other threads run, which a loop over a list would not.
-        for row in self.scope.run(_ERASED.where(which)):
-            _, public_id, session, _, _, _, *content = row
+        for id, public_id, session, fingerprint in self.scope.run(_MARKED.where(which)):
+            self.marked.add(id)
             self.tombstones.add(self.marks.message(session, public_id))
-            self._mark_content(*content)
-            found.append(row)
-        return found
+            if fingerprint:
+                self.tombstones.add(self.marks.content(fingerprint))
 
     def rewrite(self, rewrites: Sequence[Rewrite]) -> None:
         """What was derived from the old bodies goes, and is made anew: chunks now, the rest later.
@@ -105,10 +109,10 @@ class Erasure:
         changed = [each.message for each in rewrites]
         ids = [message.id for message in changed]
         self.note_seen((message.session_id, message.seq) for message in changed)
-        old = self.scope.run(_FINGERPRINTS.where(among(messages.c.id, ids)))
-        kept = {id: {"fingerprint": self._mark_content(*content)} for id, *content in old}
+        fingerprints = self.scope.run(_FINGERPRINTS, ids=ids).scalars()
+        self.tombstones.update(map(self.marks.content, filter(None, fingerprints)))
         columns = ("body", "tokens", "name", "metadata", "text")
-        self.scope.run_many(_REWRITE, [_row(each, *columns) | kept[each.id] for each in changed])
+        self.scope.run_many(_REWRITE, [_row(each, *columns) for each in changed])
         for kind in DERIVED:
             self.delete(kind, (kind.outdated_in or kind.made_from)(ids))
         add_chunks(self.scope, [(each.message, each.chunks) for each in rewrites])
@@ -170,40 +174,30 @@ class Erasure:
         self.finish()
         return add_user_receipt(self.database, self.scope, kind, self.counts, pack(self.tombstones))
 
-    def _delete_messages(self, which: Condition) -> Sequence[AnyRow]:
-        found = self.mark_messages(which)
-        if ids := [each.id for each in found]:
+    def _delete_messages(self, ids: Sequence[int]) -> None:
+        if ids:
+            self.mark_messages(among(messages.c.id, set(ids) - self.marked))
             for kind in DERIVED:
                 self.delete(kind, kind.made_from(ids))
             self.scope.run(delete_own(messages).where(among(messages.c.id, ids)))
-        return found
-
-    def _mark_content(self, *columns: Any) -> int:
-        """Takes a message's `FINGERPRINT_COLUMNS`, and returns its fingerprint."""
-        if fingerprint := stored_fingerprint(self.database, *columns):
-            self.tombstones.add(self.marks.content(fingerprint))
-        return fingerprint
 
     def _strip_thinking(self, session_id: int, seq: int) -> None:
         self.scope.run(_TAINT, session=session_id, since=seq)
         for page in later_thinkers(self.scope, session_id, seq):
-            stripped, emptied = [], []
-            tagged = find_tagged(self.scope, page)
+            stripped, emptied, tagged = [], [], []
             for message in page:
                 left, removed = strip_thinking(message)
                 self.counts["thinking_blocks"] += removed
                 if left is None:
                     emptied.append(message.id)
-                elif removed and tagged.get(message.id):
-                    self.rewrite([Rewrite.of(message, left.body, 0)])
                 elif removed:
                     stripped.append(_row(left, "body", "tokens"))
+                    tagged += [message.id] if "think>" in str(message.body) else []
             self.scope.run_many(_REWRITE, stripped)
-            if tagged:
-                # An import of a 0.1 export brings that version's facts to newly stored replies.
-                self.delete(FACTS, no_longer_said(list(tagged)))
-            if emptied:
-                self._delete_messages(among(messages.c.id, emptied))
+            for kind in DERIVED:
+                if tagged and kind.thought_in:
+                    self.delete(kind, kind.thought_in(tagged))
+            self._delete_messages(emptied)
 
 
 def _row(message: StoredMessage, *columns: str) -> dict[str, Any]:

@@ -82,10 +82,9 @@ def _count_and_mark(erasure: Erasure) -> None:
     scope, marks = erasure.scope, erasure.marks
     for kind in DERIVED:
         erasure.count(kind, true())
+    erasure.mark_messages(true())
     erasure.counts.update(
-        users=1,
-        sessions=len(scope.run(SESSIONS).all()),
-        messages=len(erasure.mark_messages(true())),
+        users=1, sessions=len(scope.run(SESSIONS).all()), messages=len(erasure.marked)
     )
     pinned = scope.run(VERSIONS.where(facts.c.message_id.is_(None)))
     erasure.tombstones.update(

@@ -7,7 +7,6 @@ from itertools import count
 import pytest
 
 from memsvc.conversations.history import sent
-from memsvc.store.tables.conversations import messages as message_table
 from tests.conversations.helpers import USER, Session, chat, found, numbered
 
 
@@ -308,12 +307,3 @@ def test_the_same_history_sent_twice_at_once_is_stored_once(session):
         for length in (2, 4, 6):
             assert sum(map(len, pool.map(session.send, [numbered(length)] * 4))) == 2
     assert len(session.listed()) == 6
-
-
-def test_messages_from_before_fingerprints_are_matched_too(session, memory):
-    session.send(numbered(4))
-    with memory.database.backend.transaction() as connection:
-        connection.execute(message_table.update().values(fingerprint=None))
-    session.erase(2)
-    assert len(session.send(numbered(5))) == 1
-    assert session.listed() == ["line 0", "line 1", "line 3", "line 4"]

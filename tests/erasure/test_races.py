@@ -64,6 +64,14 @@ def test_an_embedding_in_flight_is_not_saved(aiko, memory, monkeypatch, settle, 
     assert (counts["chunks"], counts["vectors"]) == (1, 1)
 
 
+def test_a_message_that_arrives_as_its_session_is_being_erased_stays_erased(aiko, monkeypatch):
+    aiko.add("chat", said("early", "Hello"))
+    meanwhile(monkeypatch, transaction.Erasure, "mark_messages", lambda: aiko.add("chat", ORDER))
+    assert aiko.erase("sessions/chat")["counts"]["messages"] == 2
+    for message in (said("early", "Hello"), ORDER):
+        assert aiko.post("chat", message).status_code == 410
+
+
 @pytest.mark.parametrize("path", ["sessions/old/messages/order", "sessions/old", ""])
 def test_a_snippet_that_is_erased_during_assembly_is_not_served(aiko, memory, monkeypatch, path):
     aiko.add("old", ORDER)

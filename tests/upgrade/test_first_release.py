@@ -11,10 +11,13 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 import psycopg
+import pytest
 from fastapi.testclient import TestClient
 
 from memsvc.api.app import create_app
 from memsvc.memory import Memory
+from memsvc.recall.chunks import cut_message
+from tests.conversations.helpers import Session, chat
 from tests.erasure.helpers import ok, on_disk
 from tests.support.commands import invoke
 from tests.support.processes import ADMIN_KEY, bearer
@@ -130,23 +133,46 @@ def test_its_store_opens_whole_and_goes_on_working(settings):
         assert not on_disk(memory, "temple", "A-10293", "Vegetarian.", "金沢")
 
 
-def put_store_with_thinking(settings):
+@pytest.mark.parametrize("hidden_as", ["private", "expired"])
+def test_a_history_does_not_copy_its_hidden_messages(settings, hidden_as):
+    date = "2020-01-01 00:00:00.000000"
+    put_store(settings, then=f"UPDATE messages SET created_at = '{date}' WHERE session_id = 1")
+    with opened(settings, EXPECTED["keys"]["admin"]) as (_, client):
+        if hidden_as == "private":
+            ok(client.put(f"{AIKO}/sessions/anthropic", json={"private": True}))
+        else:
+            ok(
+                client.put(
+                    "/v1/admin/users/aiko/retention",
+                    json={"message_days": 365, "legal_hold": False},
+                )
+            )
+        said = chat("My order number is A-10293.", "It ships on Friday.", "Good to know.")
+        copy = Session(client, "copy")
+        copy.send(said)
+        assert copy.listed() == ["Good to know."]
+
+
+def put_store_with_thinking(settings, **fields):
     """As the first release stored a reply with tags: all of it as text, with a fact and a summary.
 
     It is reply m3 of the session `anthropic`, and the session `trip` was shown a snippet of it.
     """
 
-    def blob(text):
-        digits = text.encode().hex()
+    def blob(value):
+        digits = (value.encode() if isinstance(value, str) else value).hex()
         return f"decode('{digits}', 'hex')" if settings.database_url else f"x'{digits}'"
 
     text = f"{THOUGHT}\n</think>\n金曜日です。<think>zebra</think> It ships on Friday."
-    body = json.dumps({"id": "m3", "role": "assistant", "content": text})
+    body = json.dumps({"id": "m3", "role": "assistant", "content": text, **fields})
+    [chunk] = cut_message(text, "assistant", {})
     empty = ("goal", "decisions", "constraints", "open_questions")
     sections = {name: [] for name in empty} | {"exact_values": [THOUGHT]}
     changes = f"""
         UPDATE messages SET text = {blob(text)}, body = {blob(body)} WHERE id = 5;
-        UPDATE chunks SET start = {text.index("ZQX")}, stop = {len(text)} WHERE message_id = 5;
+        UPDATE chunks SET start = {text.index("ZQX")}, stop = {len(text)},
+            terms = {blob(chunk.terms)}
+        WHERE message_id = 5;
         INSERT INTO chunks (user_id, id, message_id, session_id, created_at, role, start, stop,
             traits, terms)
         SELECT user_id, 900, 5, session_id, created_at, role, 0, start - 1, traits, terms
@@ -160,9 +186,23 @@ def put_store_with_thinking(settings):
     put_store(settings, then=changes)
 
 
+def finds_the_reply(client, query):
+    found = ok(client.post(f"{AIKO}/search", json={"query": query, "k": 1}))["results"]
+    return ("anthropic", "m3") in [(each["session"], each["id"]) for each in found]
+
+
+def test_a_reply_that_stopped_with_a_refusal_is_no_longer_found(settings):
+    put_store_with_thinking(settings, stop_reason="refusal")
+    with opened(settings, EXPECTED["keys"]["admin"]) as (_, client):
+        assert not finds_the_reply(client, "ships")
+        assert "It ships on Friday." in client.get(f"{AIKO}/sessions/anthropic/messages").text
+
+
 def test_thinking_that_it_stored_in_tags_is_no_longer_recalled(settings):
     put_store_with_thinking(settings)
     with opened(settings, EXPECTED["keys"]["admin"]) as (memory, client):
+        # Until the reply is embedded anew, only its keywords can find it.
+        assert [finds_the_reply(client, word) for word in ("ships", "zebra")] == [True, False]
         while any(job.step() for job in memory.jobs):
             pass
         query = {"query": "booking number ships Friday", "k": 100}
@@ -182,13 +222,17 @@ def test_what_it_derived_from_thinking_stays_until_an_erasure_takes_the_thinking
         paths = (f"{AIKO}/facts", f"{session}/summaries", f"{session}/messages")
         assert all(THOUGHT in client.get(path).text for path in paths)
 
-        ok(client.delete(f"{session}/messages/m0?wait=true"))
+        receipt = ok(client.delete(f"{session}/messages/m0?wait=true"))
+        # Two are the reply's own. The others are those of `trip`, once it was shown the reply.
+        assert receipt["counts"]["thinking_blocks"] == 6
         assert not any(THOUGHT in str(ok(client.get(path))) for path in paths)
         assert not on_disk(memory, "ZQX-99417", "zebra")
         assert "It ships on Friday." in client.get(f"{session}/messages").text
 
 
-def test_an_imported_fact_from_thinking_leaves_with_the_thinking(installation, settings, tmp_path):
+def test_what_an_import_brings_of_thinking_leaves_with_the_thinking(
+    installation, settings, tmp_path
+):
     lines = [json.loads(line) for line in (FILES / "export.jsonl").read_text().splitlines()]
     for line in lines:
         if (line.get("session"), line.get("id")) == ("anthropic", "m3"):
@@ -196,13 +240,17 @@ def test_an_imported_fact_from_thinking_leaves_with_the_thinking(installation, s
         elif line.get("key") == "auto-35":
             source = {"session": "anthropic", "id": "m3"}
             line.update(value=THOUGHT, session="anthropic", source=source)
+        elif line["type"] == "summary":
+            line.update(session="anthropic", sources=["m3"], through="m3")
+            line["sections"]["exact_values"] = [THOUGHT]
     (tmp_path / "export.jsonl").write_text("\n".join(map(json.dumps, lines)))
     done = invoke(installation, "import", tmp_path / "export.jsonl", "--user", "aiko")
     assert done.exit_code == 0, done.output
     with opened(settings, ADMIN_KEY) as (_, client):
-        assert THOUGHT in client.get(f"{AIKO}/facts").text
+        paths = (f"{AIKO}/facts", f"{AIKO}/sessions/anthropic/summaries")
+        assert all(THOUGHT in client.get(path).text for path in paths)
         ok(client.delete(f"{AIKO}/sessions/anthropic/messages/m0"))
-        assert THOUGHT not in str(ok(client.get(f"{AIKO}/facts")))
+        assert not any(THOUGHT in str(ok(client.get(path))) for path in paths)
 
 
 def test_a_promoted_fact_that_was_then_edited_in_its_session_becomes_two(settings):

@@ -40,7 +40,7 @@ class HistoryMatch:
         self, database: Database, scope: Scope, session: StoredSession, history: SentHistory
     ) -> None:
         self._session, self._history = session, history
-        self._stored = stored = StoredTurns(database, scope, session)
+        self._stored = stored = StoredTurns(scope, session)
         count, digest, seq = session.checkpoint or (0, 0, 0)
         count = count if count and history.hash_of_first(count) == digest else 0
         self._start = len(history.prompts) + count

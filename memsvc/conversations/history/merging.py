@@ -16,7 +16,7 @@ from memsvc.erasure.tombstones import Marks, find_tombstones
 from memsvc.llm.messages import Message, Text
 from memsvc.store.database import Database
 from memsvc.store.expressions import among
-from memsvc.store.fingerprints import FINGERPRINT_COLUMNS, fingerprint, stored_fingerprint
+from memsvc.store.fingerprints import fingerprint
 from memsvc.store.scope import Scope, select_stored, unexpired
 from memsvc.store.tables.conversations import messages, sessions
 from memsvc.store.tables.erasures import erasures, tombstones
@@ -29,7 +29,7 @@ _IDS = (
 _TEXTS = _IDS.add_columns(messages.c.text, unexpired(messages).label("is_live")).where(
     among(messages.c.public_id, "ids")
 )
-_CONTENTS = _IDS.add_columns(messages.c.seq, *FINGERPRINT_COLUMNS)
+_CONTENTS = _IDS.add_columns(messages.c.seq, messages.c.fingerprint)
 _LAST_SEQ = select_stored(sessions, sessions.c.last_seq).where(sessions.c.name == bindparam("name"))
 _HAS_TOMBSTONES = select(exists().where(tombstones.c.subject == bindparam("subject")))
 LAST_WHOLE_ERASURE = select(func.max(erasures.c.deleted_at)).where(
@@ -90,9 +90,7 @@ class Merger:
         since_seq = next((row.seq for row in rows if row.public_id == since_id), 0)
         ids = {each.envelope.id for each in copy}
         unclaimed = Counter(
-            stored_fingerprint(self._database, *content)
-            for id, seq, *content in rows
-            if seq > since_seq and id not in ids
+            content for id, seq, content in rows if seq > since_seq and id not in ids
         )
         lacking = {}
         for place, each in enumerate(copy) if unclaimed or self._has_tombstones else ():

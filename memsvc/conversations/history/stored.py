@@ -8,9 +8,8 @@ from sqlalchemy import bindparam, func
 
 from memsvc.conversations.branches import AFTER, Tree
 from memsvc.conversations.history.sent import SentTurn
-from memsvc.store.database import Database
 from memsvc.store.expressions import among
-from memsvc.store.fingerprints import FINGERPRINT_COLUMNS, combine, stored_fingerprint
+from memsvc.store.fingerprints import combine
 from memsvc.store.messages import StoredSession
 from memsvc.store.scope import Scope, select_stored
 from memsvc.store.tables.conversations import messages
@@ -20,7 +19,7 @@ _MOST_STARTS = 64
 _MAY_SKIP = {"assistant": ("assistant", "tool"), "tool": ("tool",)}
 
 _ROWS = select_stored(
-    messages, *messages.c["seq", "role", "public_id", "context_id"], *FINGERPRINT_COLUMNS
+    messages, *messages.c["seq", "role", "public_id", "context_id", "fingerprint"]
 ).where(*AFTER)
 # Adding 0 keeps the planner on the index of fingerprints.
 _FIRST_ALIKE = select_stored(messages, func.min(messages.c.seq + 0)).where(
@@ -41,16 +40,15 @@ class Row(NamedTuple):
 
 
 class StoredTurns(Tree):
-    def __init__(self, database: Database, scope: Scope, session: StoredSession) -> None:
+    def __init__(self, scope: Scope, session: StoredSession) -> None:
         super().__init__(session)
-        self._database, self._scope, self._session_id = database, scope, session.id
+        self._scope, self._session_id = scope, session.id
         self.rows: dict[int, Row] = {}
         self._seqs: defaultdict[int, list[int]] = defaultdict(list)
 
     def load(self, after_seq: int) -> None:
         rows = self._scope.run(_ROWS, session=self._session_id, after=after_seq)
-        for seq, role, public_id, context_id, *stored in rows:
-            fingerprint = stored_fingerprint(self._database, *stored)
+        for seq, role, public_id, context_id, fingerprint in rows:
             self.rows[seq] = Row(role, public_id, fingerprint, context_id is not None)
             self._seqs[fingerprint].append(seq)
 
