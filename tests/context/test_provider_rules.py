@@ -101,6 +101,15 @@ def test_an_openai_program_stays_while_its_calls_are_answered(chat):
     ]
 
 
+@pytest.mark.parametrize("call_id", ["c", "c" * 65])
+def test_a_built_in_call_with_a_long_or_repeated_id_is_renamed_with_its_output(chat, call_id):
+    call = {"type": "shell_call", "call_id": call_id, "action": {"commands": ["ls"]}}
+    output = {"type": "shell_call_output", "call_id": call_id, "output": []}
+    context = chat(format="openai-responses").context(said("user", "Go."), *[call, output] * 2)
+    first, its_output, second, _ = (item["call_id"] for item in context.request["input"][1:5])
+    assert first == its_output != second and edit(context, "call_renamed")
+
+
 @pytest.mark.parametrize("since", [40, 200])
 def test_effort_and_tool_changes_stand_where_they_may_and_outlast_the_window(chat, since):
     app = chat(budget_tokens=3_000, tools=TOOLS)

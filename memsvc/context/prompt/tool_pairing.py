@@ -37,8 +37,15 @@ class _Pairing:
         self._used: set[str] = set()
         self._running: dict[str, str] = {}
         """Calls that may be answered in a later round: the stored id, and the one sent."""
+        self._built_in: dict[str | None, str] = {}
+        """The same for the calls of built-in tools that await their output."""
 
     def pair(self, round: Round) -> None:
+        for slot in round.reply + round.inputs if self._format.has_items else ():
+            if Opaque in map(type, slot.message.blocks):
+                blocks = [self._with_valid_id(slot, block) for block in slot.message.blocks]
+                if blocks != slot.message.blocks:
+                    slot.message = slot.message.holding(blocks)
         waiting: dict[str, deque[str]] = defaultdict(deque)
         for slot in round.reply:
             if Call in map(type, slot.message.blocks):
@@ -86,6 +93,19 @@ class _Pairing:
             blocks[index] = sent
         if blocks != slot.message.blocks:
             slot.message = slot.message.holding(blocks)
+
+    def _with_valid_id(self, slot: Slot, block: Block) -> Block:
+        """The call of a built-in tool, or its output, has the same limits as a function's."""
+        if not isinstance(block, Opaque):
+            return block
+        # A program keeps its id, by which its own calls name it.
+        if block.opens and block.native["type"] != "program":
+            sent = self._built_in[block.opens] = self._unique(block.opens, slot.message.format)
+            if sent != block.opens:
+                self._changes.append(Change("call_renamed", slot.entry, 0, 0))
+        elif not (sent := self._built_in.pop(block.closes, "")):
+            return block
+        return Opaque(block.native | {"call_id": sent}, block.opens and sent, block.closes and sent)
 
     def _valid(self, name: str) -> str:
         """Models make up names that their own API refuses. It does take those of declared tools."""
