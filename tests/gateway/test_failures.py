@@ -124,6 +124,24 @@ def test_a_reply_arrives_while_the_store_is_down_and_is_stored_later(
     eventually(lambda: app.stored() == [["Tell a story.", STORY]], 10)
 
 
+@every_api
+@pytest.mark.parametrize("earlier", [[], ["Hello there."]])
+def test_a_reply_to_a_message_that_was_erased_meanwhile_is_not_stored(
+    gateway, user_name, App, earlier
+):
+    def forget_and_answer(_):
+        [session] = gateway.sessions(user_name)
+        erased = gateway.messages(user_name, session)[-1]["id"]
+        gateway.http.delete(f"/v1/users/{user_name}/sessions/{session}/messages/{erased}")
+        return "Gout is painful."
+
+    app = App(gateway, user_name)
+    before = [text for words in earlier for text in (words, app.say(words))]
+    gateway.provider.script(forget_and_answer)
+    assert app.say("I have gout.") == "Gout is painful."
+    assert [text for session in app.stored() for text in session] == before
+
+
 def test_a_reply_to_a_user_who_was_erased_meanwhile_is_not_stored(gateway, user_name):
     gateway.provider.script(lambda _: gateway.http.delete(f"/v1/admin/users/{user_name}") and STORY)
     app = asking(ChatApp, gateway, user_name)

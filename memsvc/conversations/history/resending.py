@@ -73,6 +73,10 @@ def match_history(
     else:
         match = HistoryMatch(database, scope, session, history)
         new, erased = match.find_new()
+        # A reply that was on its way when its question was erased is likely to repeat it.
+        is_reply = batch.context_id and all(history.at(n).message.role == "assistant" for n in new)
+        if is_reply and any(turn.role == "user" and turn.stop in new for turn in erased):
+            new = []
         incoming = [history.at(index) for index in new]
         roles = [each.message.role for each in incoming]
         if erased or (not match.is_found and roles.count("user") > 1):
