@@ -4,6 +4,7 @@ import itertools
 import random
 import time
 from contextlib import closing
+from datetime import timedelta
 from types import SimpleNamespace
 
 import pytest
@@ -21,6 +22,7 @@ from memsvc.store.scope import UserRef
 from memsvc.store.tables import full_metadata
 from tests.erasure.helpers import Person, on_disk, said
 from tests.support.databases import POSTGRES_URL
+from tests.support.processes import eventually
 
 pytestmark = pytest.mark.skipif(not POSTGRES_URL, reason="needs PostgreSQL")
 
@@ -145,30 +147,30 @@ def test_writes_between_any_two_steps_of_a_split_or_merge_are_kept(aiko, ben, me
 def test_partitions_split_as_they_grow_and_merge_as_they_shrink(
     admin, memory, monkeypatch, pass_time
 ):
-    def keep_up():
-        for _ in range(30):
-            pass_time(seconds=11)
-            while memory.erasures.scrubber.step():
-                pass
-            time.sleep(0.005)
+    def is_settled():
+        pass_time(seconds=11)
+        while memory.erasures.scrubber.step():
+            pass
+        with memory.database.backend.snapshot() as connection:
+            return partitions.next_resize(connection) is None
 
     monkeypatch.setattr(partitions, "_SMALLEST_LIMIT_BYTES", 2**21)
     large, *small = people = [Person(admin, f"person-{n}") for n in range(6)]
     for person in small:
         person.add("chat", said("kept", "Hello"))
-    keep_up()
+    eventually(is_settled)
     assert len(current(memory)) == 1
 
     noise = random.Random(0)
     large.add("chat", *(said(f"m{n}", noise.randbytes(3_000).hex()) for n in range(120)))
-    keep_up()
+    eventually(is_settled)
     own = partition_of(memory, large)
     assert own.high - own.low == 1
     assert [len(person.ids("chat")) for person in people] == [120, 1, 1, 1, 1, 1]
 
     large.erase(wait=True)
     monkeypatch.setattr(partitions, "_SMALLEST_LIMIT_BYTES", 2**23)
-    keep_up()
+    eventually(is_settled)
     assert len(current(memory)) == 1
     assert all(person.ids("chat") == ["kept"] for person in small)
 
@@ -198,6 +200,8 @@ def test_a_caller_who_awaits_a_scrub_goes_before_the_next_split(admin, memory, m
     monkeypatch.setattr(partitions, "_SMALLEST_LIMIT_BYTES", 1)
     waiting = SimpleNamespace(monotonic=time.monotonic, sleep=run_the_job_meanwhile)
     monkeypatch.setattr(scrubber, "time", waiting)
+    # However slow the machine, the rest between two splits does not end.
+    monkeypatch.setattr(postgres.PostgresScrub, "rest_after_upkeep", timedelta(hours=1))
     job.step()  # The first split begins.
 
     assert people[0].erase("facts/blood-type", wait=True)["state"] == "scrubbed"

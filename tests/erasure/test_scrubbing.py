@@ -156,7 +156,7 @@ def test_an_edit_waits_for_the_night_only_where_a_scrub_copies_tables(
             memory.erasures.scrubber.step()
         return ok(admin.get("/v1/admin/erasures"))["erasures"][0]["state"] == "scrubbed"
 
-    pass_time(hours=12 - clock.now().astimezone().hour)
+    pass_time(hours=(12 - clock.now().astimezone().hour) % 24)
     aiko.add("chat", said("first", "Hello"), ORDER)
     aiko.add("chat", said("edited", "Never mind."), after="first")
     assert SECRET not in aiko.everything()

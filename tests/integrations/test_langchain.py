@@ -135,11 +135,11 @@ def test_an_earlier_history_is_taken_over_once(build, stored):
 
 def test_the_apps_own_copy_does_not_bring_an_erased_session_back(build, service, user_name):
     model, agent = build("Noted.", "No idea.")
-    agent.invoke(ask("My locker code is 4821."), THREAD)
+    agent.invoke(ask("My locker code is ZQ-4821."), THREAD)
     service.delete_session(user_name, "chat")
-    history = [("user", "My locker code is 4821."), ("ai", "Noted."), ("user", "What is it?")]
+    history = [("user", "My locker code is ZQ-4821."), ("ai", "Noted."), ("user", "What is it?")]
     agent.invoke({"messages": history}, THREAD)
-    assert "4821" not in sent(model.calls[1]) + repr(list(service.export(user_name)))
+    assert "ZQ-4821" not in sent(model.calls[1]) + repr(list(service.export(user_name)))
 
 
 def test_a_checkpoint_does_not_bring_erased_messages_back(build, service, user_name, stored):

@@ -96,8 +96,8 @@ def test_a_host_remembers_searches_and_forgets(server, service, user_name, trans
 
 def test_arguments_cannot_name_another_user(service, user_name, call):
     other = f"other-{user_name}"
-    service.add(other, "chat", {"id": "m", "role": "user", "content": "My PIN is 4711."})
-    assert "4711" not in repr(call("search", query="PIN", user=other))
+    service.add(other, "chat", {"id": "m", "role": "user", "content": "My PIN is ZQ-4711."})
+    assert "ZQ-4711" not in repr(call("search", query="PIN", user=other))
     assert call("forget", session="chat", id="m", user=other).is_error
     call("remember", text="Planted.", user=other)
     assert [(each.id, each.messages) for each in service.sessions(other)] == [("chat", 1)]
