@@ -1,6 +1,6 @@
 """Recognises a message when a client sends it again, in whatever form.
 
-Fingerprints are stored, so a change to them needs a migration that sets the column to null.
+Fingerprints are stored, so a change to them needs a migration that computes them anew.
 """
 
 import json
@@ -8,25 +8,13 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-from sqlalchemy import case, type_coerce
-
 from memsvc.llm.messages import Block, Call, Json, Media, Message, Opaque, Result, Text
-from memsvc.llm.reading import read_message
 from memsvc.store.database import Database
-from memsvc.store.tables.base import Document
-from memsvc.store.tables.conversations import messages
 
 _RANGE = 2**63
 # Chat apps trim replies, strip their Markdown, and put their own panels into them.
 _PANEL = re.compile(r'<details type="(?:[^<]++|<(?!/?details))*+</details>')
 _MARKDOWN = re.compile("[*_`#>~]+")
-
-FINGERPRINT_COLUMNS = (
-    messages.c.fingerprint,
-    messages.c.format,
-    type_coerce(case((messages.c.fingerprint.is_(None), messages.c.body)), Document).label("body"),
-)
-"""Select these, and hand them to `stored_fingerprint`."""
 
 
 def fingerprint(database: Database, message: Message) -> int:
@@ -40,11 +28,6 @@ def fingerprint(database: Database, message: Message) -> int:
 
 def combine(fingerprints: Iterable[int]) -> int:
     return sum(fingerprints) % _RANGE
-
-
-def stored_fingerprint(database: Database, stored: int | None, format: str, body: Json) -> int:
-    """Messages from version 0.1 were stored without one."""
-    return fingerprint(database, read_message(format, body)) if stored is None else stored
 
 
 def _parts(message: Message) -> Iterator[tuple[str, ...]]:

@@ -51,7 +51,7 @@ messages = Table(
     # The long columns come last: SQLite reads a row from its start.
     Column("text", Prose, nullable=False),
     Column("body", Document, nullable=False),
-    # Recognises the message in a resent history. Null in rows from version 0.1.
+    # Recognises the message in a resent history.
     Column("fingerprint", BigInteger),
     belongs_to("sessions", "session_id"),
     UniqueConstraint("user_id", "session_id", "seq"),

@@ -20,8 +20,8 @@ from memsvc.recall.chunks import cut_message
 from memsvc.store.database import Database
 from memsvc.store.fingerprints import fingerprint
 
-revision = "0009"
-down_revision = "0008"
+revision = "0008"
+down_revision = "0007"
 
 _PAGE = sa.text("""
     SELECT user_id, id, fingerprint, format, body FROM messages
