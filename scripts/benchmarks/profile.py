@@ -3,8 +3,9 @@
 python -m scripts.benchmarks.profile DATA_FOLDER [--held-out] [--people N]
 
 Each probe is a default context in a new session, 12 hours after the person's last message. Every
-other one follows a greeting and its answer. `--sample FILE` also writes out statements that were
-found in real chats, to be labelled as junk or not.
+other one follows a greeting and its answer. An old statement is "shown alone" without its change,
+and "shown last" after it. `--sample FILE` also writes out statements that were found in real chats,
+to be labelled as junk or not.
 """
 
 import argparse
@@ -83,18 +84,20 @@ def score(post: Post, people: Iterable[Person], *, explain: bool = False) -> Non
                 for pair in probe["stale"]
                 if holds(context, pair["said"]) and not holds(context, pair["retracted"])
             ]
+            place = json.dumps(context["request"], ensure_ascii=False).rfind
             counts[person["set"]].update(
                 needs=len(probe["needs"]),
                 missed=len(missed),
                 old=len(probe["stale"]),
                 alone=len(alone),
+                last=sum(place(p["said"]) > place(p["retracted"]) >= 0 for p in probe["stale"]),
             )
             used = context["tokens"]
             tokens[person["set"]].append(used.get("profile", 0) + used["snippets"])
             if explain and (missed or alone):
                 note(f"{probe['query']} missed {missed}, alone {alone}")
     print_table(
-        ["People", "Needs", "Held, %", "Old statements", "Shown alone", "Mean tokens", "Most"],
+        ["People", "Needs", "Held, %", "Old", "Shown alone", "Shown last", "Mean tokens", "Most"],
         (
             [
                 name,
@@ -102,6 +105,7 @@ def score(post: Post, people: Iterable[Person], *, explain: bool = False) -> Non
                 100 - 100 * each["missed"] / each["needs"],
                 each["old"],
                 each["alone"],
+                each["last"],
                 round(mean(tokens[name])),
                 max(tokens[name]),
             ]
