@@ -22,12 +22,17 @@ Kind = Literal[
     "people", "taste", "habit", "belonging", "plan",
 ]  # fmt: skip
 KINDS: tuple[Kind, ...] = get_args(Kind)
+CORE_KINDS = ("health", "limit", "wish", "identity", "home", "work")
 
 TOPICS = 32
 """Room for the headings of `topics.txt`. Statements store them by position, so add at the end."""
 
 _HERE = Path(__file__).parent
 _EXAMPLES = _HERE / "examples"
+_ASKING = ("none question", "none task")
+_LASTING_OFFSET = 0.25
+# The log-odds from which a sentence is of a second kind too.
+_ALSO_OF_KIND = -1.0
 _BATCH = 32
 # Of a text that fits no topic well, this much is left to none.
 _NO_TOPIC = 0.2
@@ -66,14 +71,21 @@ class Classifiers(NamedTuple):
     turns: Regression
 
     def skim(self, sentences: Sequence[str]) -> Floats:
-        """The log-odds that each is a statement, at a fiftieth of the cost of its vector."""
-        return self.wording.score(sentences, np.empty((len(sentences), 0), np.float32))[:, 0]
+        """For each, the log-odds that it is a statement and that it only asks for something.
+
+        It takes a fiftieth of the time that a vector does.
+        """
+        return self.wording.score(sentences, np.empty((len(sentences), 0), np.float32))
 
     def judge(self, sentences: Sequence[str], vectors: Floats) -> list[Verdict]:
         scores = self.statements.score(sentences, vectors)
-        # A sentence that looks like a statement, but like none of any one kind, seldom is one.
-        lasting = 0.75 * scores[:, 0] + 0.35 * scores[:, 2:].max(axis=1) + 0.4
-        kinds = [KINDS[best] for best in scores[:, 2:].argmax(axis=1)]
+        of_kinds, of_others = np.split(scores[:, 2:], [len(KINDS)], axis=1)
+        # A statement looks like those of some one kind, and like no one sort of other sentence.
+        lasting = 0.6 * scores[:, 0] + 0.35 * of_kinds.max(axis=1) - 0.45 * of_others.max(axis=1)
+        lasting -= _LASTING_OFFSET
+        # Of two things that a sentence tells, one that belongs in the core decides its kind.
+        in_core = np.isin(KINDS, CORE_KINDS) & (of_kinds > _ALSO_OF_KIND)
+        kinds = [KINDS[best] for best in np.lexsort((of_kinds, in_core))[:, -1]]
         meanings = self.meanings(sentences, vectors)
         return [*map(Verdict, kinds, lasting.tolist(), scores[:, 1].tolist(), meanings)]
 
@@ -130,16 +142,17 @@ def _fit(encoder: Encoder) -> Classifiers:
     vectors = encode(sentences)
     labels = np.array(
         [
-            [words[0] != "none", words[-1] == "change", *(words[0] == kind for kind in KINDS)]
+            [words[0] != "none", words[-1] == "change", *(kind in words for kind in KINDS)]
             for words in map(str.split, headings)
         ]
     )
+    others = np.equal.outer(headings, sorted({each for each in headings if "none" in each}))
     phrases, topics = _read_examples("topics.txt")
     turns, sorts = _read_examples("turns.txt")
     asked = np.array([encoder.encode_query(turn) for turn in turns])
     return Classifiers(
-        Regression.fit(sentences, vectors[:, :0], labels[:, :1]),
-        Regression.fit(sentences, vectors, labels),
+        Regression.fit(sentences, vectors[:, :0], np.c_[labels[:, 0], np.isin(headings, _ASKING)]),
+        Regression.fit(sentences, vectors, np.c_[labels, others]),
         Regression.fit(phrases, encode(phrases), np.equal.outer(topics, [*dict.fromkeys(topics)])),
         Regression.fit(turns, asked, np.equal.outer(sorts, Need._fields)),
     )

@@ -17,25 +17,21 @@ from memsvc.text.sentences import Span
 # In log-odds. A sentence that falls short of being a statement is still kept down to here: it may
 # be all that a turn is about, or undo an earlier one.
 _STATEMENT, _WORTH_KEEPING = 0.5, -2.0
-# A question is a statement only if it plainly tells something too.
-_TELLING_QUESTION = 2.0
 # By its wording alone. The embedder's runs are nearly all of this job's cost.
-_WORTH_EMBEDDING, _WORTH_JUDGING = -0.5, -2.5
+_WORTH_EMBEDDING, _WORTH_JUDGING = -0.5, -3.5
 _CLEAR, _A_CHANGE, _NO_CHANGE = 1.0, -1.0, -8.0
+# That a sentence only asks for something, and that a clause does.
+_ASKS, _CLAUSE_ASKS = -0.5, -1.0
 _JOINED_BYTES = 110
 # A sentence that is this much of its chunk takes the chunk's vector.
 _SHARE_OF_CHUNK = 0.7
-_MOST_SENTENCES = 200
+_MOST_SENTENCES, _MOST_CLAUSES = 200, 6
 # A shorter quotation is a title or a name.
 _QUOTED_BYTES = 24
 
-# People often tell and then ask in one sentence: "I'm vegan, what can I cook?"
-_BEFORE_QUESTION = re.compile(
-    r"(.{8,})(?:[,;]| [-–—]|—) ?(?:(?:so|but|and) )?"
-    r"(?:what|which|where|when|how|who|why|any|can|could|would|should|do|does|is|are)\b[^,]*\?$"
-    r"|(.{4,}?(?:けど|けれど|ですが|ますが|ので|から))[、,\s].*[?？か]。?$",
-    re.I,
-)
+_QUESTION_MARKS = ("?", "？")
+# After a comma, a semicolon or a dash, or a space after kana.
+_CLAUSE_END = re.compile(r"(?:(?<=[,;] )|(?<= [-–] )|(?<=[、，—])|(?<=[ぁ-ん]\s))(?!$)")
 # A number or an address, with a word or two around it: "It's 555-0177."
 _BARE_VALUE = re.compile(r".{0,12}?(?:\d[\d ()-]{5,}\d|[!-?A-~]+@[!-~]+).{0,8}")
 _ROLE_PLAY = re.compile(
@@ -61,6 +57,10 @@ class _Candidate(NamedTuple):
     start: int
     stop: int
     wording: float
+    told: str
+    """Without the clauses that ask for something."""
+    asks: bool
+    """A question or a request is kept only if it is a statement too."""
 
 
 def find_statements(
@@ -69,17 +69,17 @@ def find_statements(
     encode: Callable[[list[str]], Floats],
 ) -> list[list[FoundSentence]]:
     """For each message, its statements and the sentences that may be such."""
-    spans, texts, vectors = [], [], []
+    chosen, texts, vectors = [], [], []
     for place, message in enumerate(messages):
-        for start, stop, wording in _candidates(message.text, classifiers):
-            text = message.text[start:stop]
-            judged = _without_quotations(_told_part(text))
-            own_vector = wording > _WORTH_EMBEDDING
+        for each in _candidates(message.text, classifiers):
+            judged = _without_quotations(each.told)
+            is_whole = judged == message.text[each.start : each.stop]
+            vector, share = _chunk_vector(message, each) if is_whole else (None, 0)
+            if share < _SHARE_OF_CHUNK and each.wording > _WORTH_EMBEDDING:
+                vector, share = None, 1
             # An unlikely sentence makes do with the vector of the words around it.
-            share = _SHARE_OF_CHUNK if own_vector else 0
-            vector = _chunk_vector(message, start, stop, share) if judged == text else None
-            if wording > _WORTH_JUDGING and (own_vector or vector is not None):
-                spans.append((place, start, stop))
+            if share and each.wording > _WORTH_JUDGING:
+                chosen.append((place, each, share >= _SHARE_OF_CHUNK))
                 texts.append(judged)
                 vectors.append(vector)
 
@@ -88,11 +88,11 @@ def find_statements(
         new = iter(encode([t for t, vector in zip(texts, vectors, strict=True) if vector is None]))
         matrix = np.array([next(new) if vector is None else vector for vector in vectors])
         verdicts = classifiers.judge(texts, matrix)
-        for (place, start, stop), text, verdict in zip(spans, texts, verdicts, strict=True):
-            if text.endswith(("?", "？")):
+        for (place, each, own_vector), verdict in zip(chosen, verdicts, strict=True):
+            if each.asks and each.told == messages[place].text[each.start : each.stop]:
                 verdict = verdict._replace(change=min(verdict.change, _NO_CHANGE))
-            if verdict.lasting > _WORTH_KEEPING or verdict.change > _A_CHANGE:
-                found[place].append(FoundSentence(start, stop, _kind(text, verdict), verdict))
+            if kind := _kind(verdict, asks=each.asks, own_vector=own_vector):
+                found[place].append(FoundSentence(each.start, each.stop, kind, verdict))
     return found
 
 
@@ -101,33 +101,31 @@ def reviewable_sentences(text: str, classifiers: Classifiers) -> list[Span]:
     # A secret can stand apart from the words that give it away.
     if has_credential(text):
         return []
+    candidates = _candidates(text, classifiers)
     return [
-        (start, stop)
-        for start, stop, _ in _candidates(text, classifiers)
-        if not _told_part(text[start:stop]).endswith(("?", "？"))
+        (each.start, each.stop) for each in candidates if not each.told.endswith(_QUESTION_MARKS)
     ]
 
 
-def _kind(text: str, verdict: Verdict) -> str:
+def _kind(verdict: Verdict, *, asks: bool, own_vector: bool) -> str | None:
+    """None if the sentence is not worth keeping."""
     # A change is often terse, and so looks less lasting than it is.
-    lasting = verdict.lasting + (verdict.change > _A_CHANGE)
-    least = _TELLING_QUESTION if text.endswith(("?", "？")) else _STATEMENT
-    return verdict.kind if lasting > least else DOUBTFUL
+    is_change = verdict.change > _A_CHANGE
+    if own_vector and verdict.lasting + is_change > _STATEMENT:
+        return verdict.kind
+    return DOUBTFUL if not asks and (is_change or verdict.lasting > _WORTH_KEEPING) else None
 
 
 def _candidates(text: str, classifiers: Classifiers) -> Iterator[_Candidate]:
     """The user's own sentences. A short one that says little alone joins its neighbour."""
-    spans = []
+    last = None
     for start, stop in own_words(text)[:_MOST_SENTENCES]:
         if _ROLE_PLAY.search(text, start, stop):
             break
-        spans.append((start, stop))
-    scores = classifiers.skim([_told_part(text[start:stop]) for start, stop in spans]).tolist()
-    last = None
-    for (start, stop), score in zip(spans, scores, strict=True):
-        this = _Candidate(start, stop, score)
+        this = _read(text, start, stop, classifiers)
         if last and _belong_together(text, last, this):
-            this = _Candidate(last.start, stop, max(score, last.wording))
+            wording = max(this.wording, last.wording)
+            this = _Candidate(last.start, stop, wording, text[last.start : stop], asks=False)
         elif last and not has_credential(text[last.start : last.stop]):
             yield last
         last = this
@@ -141,13 +139,23 @@ def _belong_together(text: str, first: _Candidate, second: _Candidate) -> bool:
         bool(gives_value or _WORTH_KEEPING < min(first.wording, second.wording) < _CLEAR)
         and len(text[first.start : second.stop].encode()) <= _JOINED_BYTES
         and not text[first.stop : second.start].strip(" \u3000")
-        and not {text[first.stop - 1], text[second.stop - 1]} & {"?", "？"}
+        and not (first.asks or second.asks)
     )
 
 
-def _told_part(sentence: str) -> str:
-    match = _BEFORE_QUESTION.match(sentence)
-    return match[1] or match[2] if match else sentence
+def _read(text: str, start: int, stop: int, classifiers: Classifiers) -> _Candidate:
+    """People often tell and ask in one sentence, as in "I'm vegan, what can I cook?"."""
+    sentence = text[start:stop]
+    [[wording, asking]] = classifiers.skim([sentence]).tolist()
+    if len(clauses := _CLAUSE_END.split(sentence, _MOST_CLAUSES)) > 1:
+        odds = zip(clauses, classifiers.skim(clauses)[:, 1], strict=True)
+        telling = [c for c, asks in odds if asks < _CLAUSE_ASKS and not c.endswith(_QUESTION_MARKS)]
+        if 0 < len(telling) < len(clauses):
+            told = "".join(telling).rstrip(",;、，-–— \u3000")
+            if (alone := classifiers.skim([told]).item(0)) > max(wording, _WORTH_EMBEDDING):
+                return _Candidate(start, stop, alone, told, sentence.endswith(_QUESTION_MARKS))
+    asks = asking > _ASKS or sentence.endswith(_QUESTION_MARKS)
+    return _Candidate(start, stop, wording, sentence, asks)
 
 
 def _without_quotations(text: str) -> str:
@@ -158,8 +166,9 @@ def _without_quotations(text: str) -> str:
     return re.sub("_+", "_", blanked) if len(quoted.encode()) > _QUOTED_BYTES else text
 
 
-def _chunk_vector(message: EmbeddedText, start: int, stop: int, share: float) -> Floats | None:
+def _chunk_vector(message: EmbeddedText, sentence: _Candidate) -> tuple[Floats | None, float]:
+    """That of the chunk around the sentence, and how much of the chunk the sentence is."""
     for (first, last), vector in message.chunk_vectors.items():
-        if first <= start and stop <= last and stop - start >= share * (last - first):
-            return vector
-    return None
+        if first <= sentence.start and sentence.stop <= last:
+            return vector, (sentence.stop - sentence.start) / (last - first)
+    return None, 0

@@ -1,6 +1,6 @@
 """One user's statements in memory, as numbers. It follows SQL by the user's version and epoch."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -14,10 +14,10 @@ from memsvc.profile.classifiers import KINDS, TOPICS
 from memsvc.recall.index.arrays import Floats, GrowingColumns
 from memsvc.recall.index.base import Index
 from memsvc.recall.index.loading import Packed
-from memsvc.recall.index.postings import Postings
+from memsvc.recall.index.postings import Holders, Postings
 from memsvc.store.scope import Scope, select_stored
 from memsvc.store.tables.statements import DOUBTFUL, REMOVED, statements
-from memsvc.text.terms import HASH_TYPE
+from memsvc.text.terms import HASH_TYPE, Hashes
 
 CODES = {kind: code for code, kind in enumerate([*KINDS, DOUBTFUL, REMOVED])}
 """What the `kind` column holds. Those of statements are below the last two."""
@@ -51,7 +51,7 @@ class StatementRow(NamedTuple):
 
 class Link(NamedTuple):
     odds: float
-    later: int
+    place: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,8 +62,10 @@ class Columns:
     vector_sum: Floats
     changes: Mapping[int, Sequence[Link]]
     """By place, what may have changed a row, the likeliest first. It may name newer rows too."""
-    changed: Mapping[int, Sequence[int]]
-    """By place, the rows that a row is likely to have changed."""
+    changed: Mapping[int, Sequence[Link]]
+    """By place, what a row has plausibly changed, the likeliest first."""
+    holders: Callable[[Hashes], list[Holders]]
+    """The places of the rows that have each term. It may name newer rows too."""
 
     def __len__(self) -> int:
         return len(self["id"])
@@ -87,7 +89,7 @@ _COLUMN_TYPES = {
     **dict.fromkeys(("lasting", "change"), np.float32),
     "seconds": np.float64,
 }
-_OBJECT_BYTES, _LINKS_BYTES = 3_000, 400
+_OBJECT_BYTES, _LINKS_BYTES = 3_000, 500
 
 
 class ProfileIndex(Index):
@@ -97,7 +99,7 @@ class ProfileIndex(Index):
         self.version = 0
         self.terms, self.tags = Postings(), Postings()
         self._changes: dict[int, list[Link]] = {}
-        self._changed: dict[int, list[int]] = {}
+        self._changed: dict[int, list[Link]] = {}
         self._vector_sum = np.zeros(self._dimensions, np.float32)
         meaning = {"topics": (np.float32, (TOPICS,)), "vector": (np.float32, (self._dimensions,))}
         self._columns = GrowingColumns({**_COLUMN_TYPES, **meaning})
@@ -108,7 +110,13 @@ class ProfileIndex(Index):
         return _OBJECT_BYTES + _LINKS_BYTES * len(self._changes) + arrays
 
     def columns(self) -> Columns:
-        return Columns({**self._columns}, self._vector_sum, self._changes, self._changed)
+        terms = self.terms
+
+        def holders(hashes: Hashes) -> list[Holders]:
+            with self.lock:
+                return terms.find(hashes)
+
+        return Columns({**self._columns}, self._vector_sum, self._changes, self._changed, holders)
 
     def _load_changes(self, scope: Scope) -> None:
         self.append([*map(StatementRow._make, scope.run(_AFTER, after=self.version))])
@@ -145,11 +153,12 @@ class ProfileIndex(Index):
             links["odds"][held].tolist(),
             strict=True,
         ):
-            # A new list, since a request may be reading the old one.
+            # New lists, since a request may be reading the old ones.
             known = self._changes.get(earlier, ())
             self._changes[earlier] = sorted([*known, Link(odds, later)], reverse=True)
-            if odds > LIKELY:
-                self._changed[later] = [*self._changed.get(later, ()), earlier]
+            if odds > PLAUSIBLE:
+                known = self._changed.get(later, ())
+                self._changed[later] = sorted([*known, Link(odds, earlier)], reverse=True)
 
 
 def _unpack(blobs: Sequence[bytes], dtype: np.dtype[Any]) -> tuple[NDArray[Any], NDArray[Any]]:

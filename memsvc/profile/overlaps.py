@@ -1,13 +1,19 @@
-"""Takes statements out of snippets, so that no words are sent twice."""
+"""Finds where snippets repeat statements, so that no words are sent twice or out of date."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from memsvc.profile.index import LIKELY, Columns
+from memsvc.recall.index.arrays import Mask
 from memsvc.recall.models import Snippet
+from memsvc.text.normalising import fold
+from memsvc.text.terms import find_terms, hash_terms, keywords
 
 _LEAST_BYTES = 12
 # A longer reply may hold advice of its own.
 _REMARK_BYTES = 60
+_RARE_TERM_ROWS = 3
 
 
 class RowSpan(NamedTuple):
@@ -28,6 +34,22 @@ def around(snippet: Snippet, spans: Iterable[RowSpan]) -> Iterator[Snippet]:
         if says_much or piece == snippet.text:
             yield snippet.narrowed(stop - len(piece.lstrip()), start + len(piece.rstrip()))
         start = max(start, last - snippet.start)
+
+
+def find_echoes(reply: str, rows: Columns, visible: Mask) -> dict[int, float]:
+    """By place, the outdated statements that a reply repeats, each with its share of the words."""
+    if not rows.changes:
+        return {}
+    terms = hash_terms({*find_terms(" ".join(keywords(fold(reply))))})
+    rare = [runs for runs in rows.holders(terms) if sum(map(len, runs)) <= _RARE_TERM_ROWS]
+    counts = Counter(place for runs in rare for run in runs for place in run.tolist())
+    return {
+        place: count / len(terms)
+        for place, count in counts.items()
+        if place < len(rows) and visible[place] and rows.is_statement(place)
+        for odds, later in rows.changes.get(place, ())
+        if odds > LIKELY and later < len(rows) and visible[later]
+    }
 
 
 def without_bare_replies(snippets: list[Snippet], statements: list[Snippet]) -> list[Snippet]:

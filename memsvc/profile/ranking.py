@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from memsvc.profile.classifiers import Meaning
+from memsvc.profile.classifiers import CORE_KINDS, Meaning
 from memsvc.profile.index import CODES, Columns
 from memsvc.profile.regression import unit
 from memsvc.recall.index.arrays import Floats, Mask, Rows, largest, rows_among
@@ -14,8 +14,7 @@ from memsvc.store.tables.statements import DOUBTFUL
 Ranked = dict[int, float]
 """Scores by place, the best first."""
 
-_CORE_KINDS = ("health", "limit", "wish", "identity", "home", "work")
-_IS_CORE = np.array([kind in _CORE_KINDS for kind in CODES])
+_IS_CORE = np.array([kind in CORE_KINDS for kind in CODES])
 _CORE_LASTING = 1.5
 # Each further statement of a kind counts this much less in the core, so that all kinds get in.
 _CROWDING = 0.15
@@ -27,15 +26,14 @@ _IMPORTANCE = {
     "identity": 0.8, "plan": 0.4, "habit": 0.4, "belonging": 0.4,
 }  # fmt: skip
 _IMPORTANCES = np.array([_IMPORTANCE.get(kind, 0) for kind in CODES], np.float32)
-_LASTING, _MOST_LASTING = 0.5, 4.0
+_LASTING, _MOST_LASTING = 0.9, 4.0
 _CHANGE, _LEAST_CHANGE = 0.7, -1.5
 _SAME_SESSION = 0.8
-_NEAREST, _NEAREST_BONUS = 8, 1.5
-_LENGTH = 0.7
+_LENGTH = 1.2
 _TOPIC = 4.0
 _NEAR, _BEYOND_NEAR = 2.3, 0.5
-_VERY_NEAR = 5.0
-_MATCH = 0.8
+_VERY_NEAR = 4.0
+_MATCH = 0.5
 _ON_TOPIC = 1.3
 _MOST_DOUBTFUL = 12
 # A user's few statements are averaged with this many that are near to nothing.
@@ -69,8 +67,6 @@ def rank_for_turn(
     nearness = cosines / variance**0.5 + _TOPIC * on_topic
     matched = rows_among(rows["message_id"], matches)
     nearness[matched] += [_MATCH * matches[id] for id in rows["message_id"][matched].tolist()]
-    # However slight they seem and whatever their topic, the nearest few are what the turn is about.
-    nearness[largest(cosines, _NEAREST)] += _NEAREST_BONUS
     is_statement = rows["kind"] < CODES[DOUBTFUL]
     if is_general:
         places = np.flatnonzero(eligible & is_statement & (nearness > _VERY_NEAR))

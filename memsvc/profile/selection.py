@@ -10,7 +10,7 @@ from memsvc.recall.index.arrays import Mask
 # A context writes each statement on a line, under a heading for its day.
 LINE_TOKENS, HEADING_TOKENS = 2, 10
 _DAY_SECONDS = 86_400
-_GUESSES = 2
+_GUESSES, _MOST_CHANGED = 2, 3
 # A change whose odds are this far below the likeliest one's is about something else.
 _MARGIN = 3.0
 _MOST_MISSES = 8
@@ -46,14 +46,10 @@ class StatementSelection:
 
     def add_changed(self) -> None:
         """Adds the statements that the chosen ones changed, or those could be shown after them."""
-        waiting = [*self.scores]
-        for later in waiting:
-            for place in self._rows.changed.get(later, ()):
-                is_new = place < len(self._rows) and not (
-                    place in self.scores or place in self._shown
-                )
-                if is_new and self._visible[place] and self._rows.is_statement(place):
-                    waiting += [place] * self.add(place, 0)
+        links = (self._rows.changed.get(later, ())[:_MOST_CHANGED] for later in self.scores)
+        for _, place in sorted((link for each in links for link in each), reverse=True):
+            if place < len(self._rows) and self._visible[place] and self._rows.is_statement(place):
+                self.add(place, 0)
 
     def add_changes(self, place: int, score: float, least_odds: float = POSSIBLE) -> bool:
         """For a row that is shown in some other way. False if they do not fit."""
@@ -91,8 +87,8 @@ class StatementSelection:
         links = [
             link
             for link in self._rows.changes.get(place, ())
-            if link.odds > least_odds and link.later < len(self._rows) and self._visible[link.later]
-            if link.odds > self.doubtful_odds or self._rows.is_statement(link.later)
+            if link.odds > least_odds and link.place < len(self._rows) and self._visible[link.place]
+            if link.odds > self.doubtful_odds or self._rows.is_statement(link.place)
         ]
         # The summary model may be wrong, so its marks displace no other link.
         yield from (later for odds, later in links if odds == MARKED)

@@ -8,7 +8,7 @@ import numpy as np
 from memsvc.llm.tokens import estimate_text
 from memsvc.profile.classifiers import Need
 from memsvc.profile.index import CODES, LIKELY, PLAUSIBLE
-from memsvc.profile.overlaps import around, without_bare_replies
+from memsvc.profile.overlaps import around, find_echoes, without_bare_replies
 from memsvc.profile.ranking import Ranked, rank_core, rank_for_turn
 from memsvc.profile.selection import HEADING_TOKENS, LINE_TOKENS, StatementSelection
 from memsvc.profile.view import CORE_TOKENS, TOP_SCORE, ProfileView
@@ -25,6 +25,8 @@ _SURE_LOOKUP = 0.3
 _MATCHES = 40
 # Kept back for the changes of what the snippets will say.
 _CHANGES_SHARE = 0.08
+# A reply says nothing of its own if this share of its words is from an outdated statement.
+_BARE_ECHO = 0.3
 _SNIPPET_LINE_TOKENS, _SNIPPET_HEADING_TOKENS = 4, 15
 
 
@@ -57,6 +59,7 @@ def share_room(
     selection = _news_since_the_prefix(profile, core, sent, room.tokens)
     need = Need(general=0, personal=0, lookup=1)
     snippets: list[Snippet] = []
+    wants_replies = bool(found and found.query.role == "assistant")
     if found:
         if found.vector is not None:
             need = profile.classifiers().need(found.query.text, found.vector)
@@ -65,7 +68,7 @@ def share_room(
             profile, found, need, ranked, selection.spare_tokens, room
         )
         picked = recall.snippets(found, k=room.matches, budget_tokens=tokens, general=need.general)
-        snippets, quoted = _take_snippets(profile, picked, selection)
+        snippets, quoted = _take_snippets(profile, picked, selection, wants_replies=wants_replies)
         others = {place: score for place, score in ranked.items() if place not in quoted}
         selection.fill(others, room.statement_tokens)
 
@@ -76,7 +79,7 @@ def share_room(
     pieces = [
         piece for each in snippets for piece in around(each, elsewhere.get(each.message_id, ()))
     ]
-    if found and found.query.role == "assistant":
+    if wants_replies:
         return [*pieces, *statements]
     # A question about the past may be after a reply, unless that only answered a statement.
     moved = snippets if need.lookup > _SURE_LOOKUP else [*statements, *sent.core]
@@ -124,7 +127,11 @@ def _kept_for_statements(
 
 
 def _take_snippets(
-    profile: ProfileView, found: Sequence[Snippet], selection: StatementSelection
+    profile: ProfileView,
+    found: Sequence[Snippet],
+    selection: StatementSelection,
+    *,
+    wants_replies: bool,
 ) -> tuple[list[Snippet], set[int]]:
     """Those that fit with their changes, and the places of the rows that they quote.
 
@@ -143,12 +150,17 @@ def _take_snippets(
             if all(selection.add(span.place, snippet.score) for span in statements):
                 kept.add(snippet)
             continue
+        is_reply = snippet.role == "assistant"
+        echoes = find_echoes(snippet.text, profile.rows, profile.visible) if is_reply else {}
+        if not wants_replies and max(echoes.values(), default=0) >= _BARE_ECHO:
+            continue
         heading = (snippet.session, snippet.created_at.date())
         tokens = estimate_text(snippet.text) + _SNIPPET_LINE_TOKENS
         tokens += _SNIPPET_HEADING_TOKENS * (heading not in headings)
         if tokens <= selection.spare_tokens or not len(profile.rows):
             selection.spare_tokens -= tokens
-            if all(selection.add_changes(span.place, snippet.score) for span in within):
+            repeated = [*echoes, *(span.place for span in within)]
+            if all(selection.add_changes(place, snippet.score) for place in repeated):
                 kept.add(snippet)
                 quoted.update(span.place for span in within)
                 headings.add(heading)

@@ -19,8 +19,8 @@ from memsvc.store.scope import Scope
 CORE_TOKENS = 700
 
 _KINDS = [*CODES]
-# The rest of the core is for the earlier statements that these changed.
-_CURRENT_SHARE = 0.9
+# The rest of the core goes first to the earlier statements that these changed.
+_CURRENT_SHARE = 0.7
 TOP_SCORE = 100.0
 """Above any match, so that these are the last to be cut."""
 
@@ -42,8 +42,10 @@ class ProfileView:
             self.rows, self.visible, budget_tokens, self.places("message_id", sent_ids)
         )
         selection.doubtful_odds = math.inf
-        selection.fill(rank_core(self.rows, self.visible), int(budget_tokens * _CURRENT_SHARE))
-        selection.add_changed()
+        ranked = rank_core(self.rows, self.visible)
+        for tokens in (int(budget_tokens * _CURRENT_SHARE), budget_tokens):
+            selection.fill(ranked, tokens)
+            selection.add_changed()
         return tuple(sorted(self.rows["id"][[*selection.scores]].tolist()))
 
     def load_core(self, ids: Collection[int]) -> list[Snippet]:

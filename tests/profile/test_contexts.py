@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -143,3 +144,79 @@ def test_a_move_is_linked_and_leaves_no_bare_reply_behind(aiko):
     parts = aiko.asks("Where should I go out in Sapporo?")["parts"]
     assert len(parts["profile"]) == 2
     assert [each for each in parts["snippets"] if each["role"] == "assistant"] == []
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "question"),
+    [
+        (
+            "I'm vegetarian and my son Theo is allergic to sesame.",
+            "I eat fish now.",
+            "Any ideas for dinner tonight?",
+        ),
+        (
+            "火曜の夜はテニスに行ってる",
+            "肩を痛めて、運動は医者に止められました",
+            "火曜の夜は何しよう",
+        ),
+        ("I love a strong espresso.", "I'm not allowed caffeine any more.", "What shall I drink?"),
+    ],
+)
+def test_a_change_in_the_core_is_not_followed_by_what_it_changed(aiko, old, new, question):
+    aiko.says(20, old)
+    aiko.says(10, new)
+    request = aiko.request(question)
+    assert request.rindex(old) < request.index(new) < request.index("<current_date>")
+
+
+@pytest.mark.parametrize(
+    ("old", "echo", "changes", "question"),
+    [
+        (
+            "名古屋に住んでいて、保育士をしています。",
+            "名古屋で保育士をされているんですね。子どもたちと過ごすのは、素敵なお仕事ですね。",
+            ["先月、福岡に引っ越しました。", "転職して、今は図書館で働いています。"],
+            "私は名古屋で保育士だっけ？",
+        ),
+        (
+            "I'm a nanny in Leeds.",
+            "Being a nanny in Leeds sounds like a lovely job, and it must keep you busy!",
+            ["I moved to Bristol.", "I changed jobs, I'm a librarian now."],
+            "Am I a nanny in Leeds?",
+        ),
+    ],
+)
+def test_a_reply_that_only_echoes_an_outdated_statement_is_left_out(
+    aiko, old, echo, changes, question
+):
+    aiko.says(90, old)
+    aiko.add("later", {"role": "assistant", "content": echo, "created_at": days_ago(80)})
+    aiko.settle()
+    assert echo in aiko.request(question)
+    for days, change in zip((20, 10), changes, strict=True):
+        aiko.says(days, change)
+    assert echo not in aiko.request(question)
+
+
+def test_a_reply_that_builds_on_an_outdated_statement_brings_the_change(aiko):
+    advice = "Since you adore opera, try the Arena in Verona, where tickets start at thirty euros."
+    change = "I've gone off opera, to be honest."
+    aiko.says(90, "I adore opera.")
+    aiko.add("later", {"role": "assistant", "content": advice, "created_at": days_ago(80)})
+    aiko.says(10, change)
+    aiko.says(5, *(f"I really love the city of {name}." for name in ("Rome", "Milan", "Pisa")))
+    question = "What did you say tickets at the Arena in Verona cost?"
+    shown = [aiko.request(question, snippet_tokens=n) for n in range(160, 320, 20)]
+    assert advice in shown[-1]
+    assert all(change in request for request in shown if advice in request)
+
+
+def test_plain_questions_and_requests_are_never_shown_as_the_profile(aiko):
+    told = ["I take metformin for diabetes.", "I have a dog named Rex."]
+    asked = ["What medication am I on?", "Can I walk him tomorrow?", "Suggest a gift for my uncle."]
+    asked += ["私、何の薬飲んでたっけ", "明日散歩に行ってもいい？", "叔父へのプレゼントを考えて"]
+    for days, text in enumerate([*told, *asked]):
+        aiko.says(20 - days, text)
+    for question in ("Any ideas for dinner tonight?", "What pills do I take?", "贈り物どうしよう"):
+        blocks = re.findall("<user_profile>.*?</user_profile>", aiko.request(question))
+        assert [text for text in (*told, *asked) if text in "".join(blocks)] == told

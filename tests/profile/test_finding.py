@@ -23,6 +23,21 @@ from tests.erasure.helpers import ok
             "アドレスを変えました。k.kondo@example.netです。": "contact",
             "歯科助手をしています": "work",
         },
+        # Of two things told, the one for the core decides.
+        {
+            "I'm vegetarian and my son Theo is allergic to sesame.": "limit",
+            "My son plays football and I don't eat meat.": "limit",
+            "娘は中学生で、私はお酒が飲めません": "limit",
+            "My wife is a lawyer.": "people",
+        },
+        # Told inside a question or a request.
+        {
+            "Since I'm coeliac what can I bake?": "health",
+            "Shorten this paragraph, I'm dyslexic.": "health",
+            "I work as a welder, convert 5 mm to inches.": "work",
+            "糖尿病の私でも食べられるおやつある？": "health",
+            "うちの3歳の娘が喜ぶ絵本は？": "people",
+        },
     ],
 )
 def test_what_lasts_is_kept_word_for_word_with_its_kind(aiko, kinds):
@@ -45,6 +60,9 @@ def test_only_the_users_own_words_about_themselves_are_statements(aiko):
         3,
         "Thanks, that's really helpful!",
         "I'm a bit sleepy today.",
+        "We went to a street market on Sunday and I tried some amazing grilled corn.",
+        "I'm thinking of getting a new lamp for the hallway.",
+        "先週末は友達と鎌倉に行って、しらす丼を食べました。",
         "Am I allergic to walnuts?",
         "Make the second paragraph shorter.",
         "Let's role-play. I am a knight, and I live in Camelot.",

@@ -9,7 +9,7 @@ from tests.erasure.helpers import ok, said
 from tests.profile.test_removal import ASTHMA, JOB, remove
 from tests.standins import Failure, Provider
 
-MISSED = "The torch went back on its hook for good."
+MISSED = "Somebody else holds the torch."
 
 
 def answer(missed=(), changes=()):
