@@ -26,7 +26,6 @@ _WORDING_WEIGHT = 1.5
 _SHARPNESS = 2
 _RIDGE = 0.15
 _NEWTON_STEPS = 12
-_LEAST_HALF = 256
 
 
 class Regression(NamedTuple):
@@ -58,7 +57,7 @@ class Regression(NamedTuple):
         kernel = _likeness(examples, examples) + _WORDING_WEIGHT * overlap * np.outer(
             shares, shares
         )
-        inverse = _invert(kernel + 1 + _RIDGE * np.eye(len(texts)))
+        inverse = np.linalg.inv(kernel + 1 + _RIDGE * np.eye(len(texts), dtype=np.float32))
         weights = (inverse @ labels).astype(np.float32)
         # What each example would score had it been left out. Log-odds fitted to these mean the
         # same for every embedder, so no threshold depends on one.
@@ -90,21 +89,6 @@ def unit(rows: Floats) -> Floats:
 def _likeness(these: Floats, those: Floats) -> Floats:
     likeness: Floats = np.exp(_SHARPNESS * (these @ those.T - 1))
     return likeness
-
-
-def _invert(matrix: NDArray[np.float64]) -> NDArray[np.float64]:
-    """A symmetric matrix, in place and by halves, which takes half of NumPy's time."""
-    half = len(matrix) // 2
-    if half < _LEAST_HALF:
-        matrix[:] = np.linalg.inv(matrix)
-        return matrix
-    first, across, second = matrix[:half, :half], matrix[:half, half:], matrix[half:, half:]
-    solved = _invert(first) @ across
-    second -= across.T @ solved
-    across[:] = -solved @ _invert(second)
-    first -= across @ solved.T
-    matrix[half:, :half] = across.T
-    return matrix
 
 
 def _grams(text: str) -> NDArray[np.uint32]:
