@@ -51,7 +51,7 @@ class Retrieved:
     turns: Sequence[str]
     query: Query
     vector: Floats | None
-    """Of unit length. None if the query has no subject, or the encoder failed."""
+    """Of unit length. None if the user has no vectors yet, or the encoder failed."""
     pool: Pool | None
     """None if nothing matches."""
     signals: Signals
@@ -88,6 +88,8 @@ class Retrieval:
         scope, index = view.scope, view.index
         query = read_query(turns, now, index.speakers)
         vector, centred = self._embed(view, query)
+        # "Any ideas for tonight?" finds messages by date, but the profile still needs its vector.
+        centred = None if query.only_time else centred
         nearest = self._ask_chroma(view, centred, messages)
         planned = self._find_plans(view, filters, query, now)
         with index.lock:

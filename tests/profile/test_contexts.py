@@ -220,3 +220,15 @@ def test_plain_questions_and_requests_are_never_shown_as_the_profile(aiko):
     for question in ("Any ideas for dinner tonight?", "What pills do I take?", "贈り物どうしよう"):
         blocks = re.findall("<user_profile>.*?</user_profile>", aiko.request(question))
         assert [text for text in (*told, *asked) if text in "".join(blocks)] == told
+
+
+@pytest.mark.parametrize(
+    ("taste", "turn"),
+    [
+        ("I love jazz bars.", "What should I do tonight?"),
+        ("チーズは苦手なんだよね。", "今夜のおつまみ何がいい？"),
+    ],
+)
+def test_a_turn_that_names_little_but_a_time_still_gets_tastes(aiko, taste, turn):
+    aiko.says(30, taste)
+    assert taste in aiko.request(turn)

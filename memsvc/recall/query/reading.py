@@ -21,7 +21,7 @@ class Query:
     text: str
     """The newest turn, after the one that set its topic if it is a follow-up."""
     to_embed: list[tuple[str, float]]
-    """Texts with their weights. Empty if the query names a time and no subject."""
+    """Texts with their weights."""
     subject: str
     """The words that carry its subject."""
     terms: dict[str, float]
@@ -32,6 +32,8 @@ class Query:
     role: str | None
     """Whose words it asks for, when it says "I" or "you"."""
     times: Times
+    only_time: bool
+    """Whether it names a time and no subject. Messages are then found by their dates alone."""
     personal: bool
     """Whether it is about what is "mine", or what "I" or "you" did. Such a turn needs memory."""
     asks_when: bool
@@ -60,17 +62,19 @@ def read_query(turns: Sequence[str], now: datetime, speakers: Collection[str]) -
     to_embed = [(ends(turn, MAX_BYTES).strip(), weight) for turn, weight in weighted]
     if role is None:
         to_embed = [(_as_spoken(turn, named), weight) for turn, weight in to_embed]
-    if times and not count_words(patterns.ANY_EVENT.sub(" ", _subject(undated, named))):
-        terms, to_embed = {}, []
+    only_time = bool(
+        times and not count_words(patterns.ANY_EVENT.sub(" ", _subject(undated, named)))
+    )
     return Query(
         text=ends(text, MAX_BYTES),
         to_embed=to_embed,
         subject=subject or without_stop_words(folded),
-        terms=terms,
+        terms={} if only_time else terms,
         identifiers=frozenset(identifiers),
         speakers=frozenset(named),
         role=role,
         times=times,
+        only_time=only_time,
         personal=bool(
             patterns.ABOUT_OWN.search(folded) or (role and patterns.LOOKS_BACK.search(folded))
         ),

@@ -102,7 +102,7 @@ class Candidates:
         has_vector, similarity = has_vector[rows], np.zeros(len(rows), np.float32)
         if centred is not None:
             similarity = index.vectors.similarity(centred, rows)
-        if not query.to_embed:
+        if query.only_time:
             # With no subject, the time is all there is to go by.
             eligible &= timeliness >= 0.7 * min(timeliness[eligible].max(), 1)
         return Pool(

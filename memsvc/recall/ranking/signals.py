@@ -71,7 +71,7 @@ def score(pool: Pool, weights: Mapping[str, float] = WEIGHTS) -> tuple[Scores, S
     scores = np.array([weights[name] for name in signals]) @ np.array([*signals.values()], float)
     signals["like_the_best"] = _like_the_best(pool, scores)
     scores += weights["like_the_best"] * signals["like_the_best"]
-    if pool.query.times.past and pool.query.to_embed:
+    if pool.query.times.past and not pool.query.only_time:
         signals["despite_date"] = _despite_date(pool, scores, weights["date"])
         scores += weights["despite_date"] * signals["despite_date"]
     return scores, signals
