@@ -67,6 +67,16 @@ def test_an_erased_newest_turn_is_known_without_its_id(
     assert session.ask(said, history=history).status_code == 410
 
 
+def test_an_app_whose_ids_last_can_send_erased_words_under_a_new_one(session):
+    said = with_ids(chat("Hi", "Hello", "My code is 4815.", "Noted."))
+    session.send(said, history="append")
+    session.erase(3)
+    session.erase(2)
+    assert session.ask(said[:3], history="append").status_code == 410
+    session.request([*said[:2], said[2] | {"id": "retyped"}], history="append")
+    assert session.listed() == ["Hi", "Hello", "My code is 4815."]
+
+
 def test_an_earlier_question_can_be_asked_anew_after_its_session_was_erased(session, client):
     said = with_ids(chat("My code?", "It is 4815."))
     session.send(said, history="append")

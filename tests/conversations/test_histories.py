@@ -151,6 +151,21 @@ def test_asking_an_erased_question_again_does_not_bring_back_its_reply(session, 
     assert session.listed() == [*before, *between, "My code?", "I do not know."]
 
 
+@pytest.mark.parametrize("again", ["My code?", "Trains?", "はい"])
+@pytest.mark.parametrize("name", ["s", "copy"])
+def test_a_user_may_repeat_themselves_after_their_session_was_erased(session, client, name, again):
+    said = ["My code?", "It is 4815.", "Trains?", "At 4815."]
+    for erased, texts in ((session, said), (Session(client, "other"), ["はい"])):
+        erased.send(chat(*texts))
+        client.delete(erased.url).raise_for_status()
+    session = Session(client, name)
+    for _ in range(2):
+        assert "At 4815" not in session.request(chat(*said, again))
+    session.send(chat(*said, again, "I do not know."))
+    session.request(chat(*said, again, "I do not know.", "Why?"))
+    assert session.listed() == [again, "I do not know.", "Why?"]
+
+
 def test_an_erased_exchange_of_commonplaces_can_be_repeated(session):
     session.send(chat("yes", "ok"))
     session.erase(1)

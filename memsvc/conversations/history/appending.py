@@ -100,12 +100,21 @@ class Appending:
         erased = ErasedTurns(self._database, self._scope, self._session, self._history, start)
         unstored = [turn for turn in turns if self._presences[turn.start] is not Presence.STORED]
         found = erased.among(turns) if start < self._newest or erased.has_exchange(unstored) else []
+        if self._has_lasting_ids():
+            return found
         # A new id does not make a turn new, unless the list has those words earlier too.
         earlier = {turn.fingerprint for turn in self._history.turns(0) if turn.stop <= self._known}
         if self._replies and any(t in erased and t.fingerprint not in earlier for t in unstored):
             match = HistoryMatch(self._database, self._scope, self._session, self._history)
             found += match.find_new()[1]
         return found
+
+    def _has_lasting_ids(self) -> bool:
+        """Some apps keep the ids of replies, but give the user's turns new ones on every call."""
+        return bool(self._copy[-1].envelope.id) and any(
+            self._copy[at].message.role == "user" and self._presences[at] is not Presence.NEW
+            for at in range(self._known)
+        )
 
     def _is_replay(self) -> bool:
         """An agent that goes back to a turn that has been answered asks it again."""

@@ -88,9 +88,10 @@ class ErasedTurns:
             hits[-2] = False
 
         def counts(place: int) -> bool:
-            is_telling = hits[place + 1] or not self.is_commonplace(turns[place])
-            is_newest = place == len(turns) - 1 and turns[place].role != "assistant"
-            return hits[place - 1] or (is_telling and not is_newest)
+            turn = turns[place]
+            if place < len(turns) - 1 or turn.role == "assistant":
+                return hits[place - 1] or hits[place + 1] or not self.is_commonplace(turn)
+            return hits[place - 1] and not (self.is_commonplace(turn) or self._repeats(turn))
 
         return [turn for place, turn in enumerate(turns) if hits[place] and counts(place)]
 
@@ -122,6 +123,10 @@ class ErasedTurns:
 
     def has_session(self) -> bool:
         return self._marks.is_session_erased(self._scope.connection, self._session.name)
+
+    def _repeats(self, turn: SentTurn) -> bool:
+        """Then the tombstone may be that of the earlier turn, and this one is asked anew."""
+        return sum(each.fingerprint == turn.fingerprint for each in self._history.turns(0)) > 1
 
     @cached_property
     def _fingerprints(self) -> set[int]:

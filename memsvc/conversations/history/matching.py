@@ -137,8 +137,11 @@ class HistoryMatch:
 
     def _follow(self, walk: _Walk) -> _Walk:
         """Advances until the history ends or departs from the session."""
+        root = self._stored.last_prompt_seq()
         for turn in self._history.turns(walk.stop) if walk.seqs and self._stored.rows else ():
-            gaps = self._stored.gaps_after(walk.seqs | walk.gaps)
+            origins = walk.seqs | walk.gaps
+            # An erased session leaves no gaps: all of it stood before the first message.
+            gaps = self._stored.gaps_after(origins) | (origins & {root})
             is_done = self._advance(walk, turn) or turn.is_optional
             for single in () if is_done else self._history.singles(turn):
                 if not (self._advance(walk, single) or single.is_optional or turn in self._erased):
