@@ -5,8 +5,10 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from memsvc.profile.index import LIKELY, Columns
+from memsvc.recall.chunks import Trait
 from memsvc.recall.index.arrays import Mask
 from memsvc.recall.models import Snippet
+from memsvc.recall.ranking.pool import Pool
 from memsvc.text.normalising import fold
 from memsvc.text.terms import find_terms, hash_terms, keywords
 
@@ -50,6 +52,18 @@ def find_echoes(reply: str, rows: Columns, visible: Mask) -> dict[int, float]:
         for odds, later in rows.changes.get(place, ())
         if odds > LIKELY and later < len(rows) and visible[later]
     }
+
+
+def is_answer(reply: Snippet, pool: Pool, rows: Columns) -> bool:
+    """Whether it follows a question or a request, unlike a remark on what the user told."""
+    first = int((pool.message_id == reply.message_id).argmax())
+    before = (pool.session_id == pool.session_id[first]) & (
+        pool.position == pool.position[first] - 1
+    )
+    return any(
+        traits & Trait.ASKS or message_id not in rows["message_id"]
+        for traits, message_id in zip(pool.traits[before], pool.message_id[before], strict=True)
+    )
 
 
 def without_bare_replies(snippets: list[Snippet], statements: list[Snippet]) -> list[Snippet]:

@@ -8,7 +8,7 @@ import numpy as np
 from memsvc.llm.tokens import estimate_text
 from memsvc.profile.classifiers import Need
 from memsvc.profile.index import CODES, LIKELY, PLAUSIBLE
-from memsvc.profile.overlaps import around, find_echoes, without_bare_replies
+from memsvc.profile.overlaps import around, find_echoes, is_answer, without_bare_replies
 from memsvc.profile.ranking import Ranked, rank_core, rank_for_turn
 from memsvc.profile.selection import HEADING_TOKENS, LINE_TOKENS, StatementSelection
 from memsvc.profile.view import CORE_TOKENS, TOP_SCORE, ProfileView
@@ -59,7 +59,6 @@ def share_room(
     selection = _news_since_the_prefix(profile, core, sent, room.tokens)
     need = Need(general=0, personal=0, lookup=1)
     snippets: list[Snippet] = []
-    wants_replies = bool(found and found.query.role == "assistant")
     if found:
         if found.vector is not None:
             need = profile.classifiers().need(found.query.text, found.vector)
@@ -68,7 +67,7 @@ def share_room(
             profile, found, need, ranked, selection.spare_tokens, room
         )
         picked = recall.snippets(found, k=room.matches, budget_tokens=tokens, general=need.general)
-        snippets, quoted = _take_snippets(profile, picked, selection, wants_replies=wants_replies)
+        snippets, quoted = _take_snippets(profile, found, picked, selection)
         others = {place: score for place, score in ranked.items() if place not in quoted}
         selection.fill(others, room.statement_tokens)
 
@@ -79,7 +78,7 @@ def share_room(
     pieces = [
         piece for each in snippets for piece in around(each, elsewhere.get(each.message_id, ()))
     ]
-    if wants_replies:
+    if found and found.query.role == "assistant":
         return [*pieces, *statements]
     # A question about the past may be after a reply, unless that only answered a statement.
     moved = snippets if need.lookup > _SURE_LOOKUP else [*statements, *sent.core]
@@ -127,19 +126,15 @@ def _kept_for_statements(
 
 
 def _take_snippets(
-    profile: ProfileView,
-    found: Sequence[Snippet],
-    selection: StatementSelection,
-    *,
-    wants_replies: bool,
+    profile: ProfileView, found: Retrieved, picked: Sequence[Snippet], selection: StatementSelection
 ) -> tuple[list[Snippet], set[int]]:
     """Those that fit with their changes, and the places of the rows that they quote.
 
     One that is nothing but statements is chosen as those, and so is later cut to nothing.
     """
-    spans = profile.spans(profile.places("message_id", {each.message_id for each in found}))
+    spans = profile.spans(profile.places("message_id", {each.message_id for each in picked}))
     kept, quoted, headings = set[Snippet](), set[int](), set[object]()
-    for snippet in sorted(found, key=lambda each: -each.score):
+    for snippet in sorted(picked, key=lambda each: -each.score):
         within = [
             span
             for span in spans.get(snippet.message_id, ())
@@ -152,7 +147,8 @@ def _take_snippets(
             continue
         is_reply = snippet.role == "assistant"
         echoes = find_echoes(snippet.text, profile.rows, profile.visible) if is_reply else {}
-        if not wants_replies and max(echoes.values(), default=0) >= _BARE_ECHO:
+        is_echo = found.query.role != "assistant" and max(echoes.values(), default=0) >= _BARE_ECHO
+        if is_echo and found.pool and not is_answer(snippet, found.pool, profile.rows):
             continue
         heading = (snippet.session, snippet.created_at.date())
         tokens = estimate_text(snippet.text) + _SNIPPET_LINE_TOKENS
@@ -166,7 +162,7 @@ def _take_snippets(
                 headings.add(heading)
             else:
                 selection.spare_tokens += tokens
-    return [each for each in found if each in kept], quoted
+    return [each for each in picked if each in kept], quoted
 
 
 def _score_margins(found: Retrieved) -> dict[int, float]:

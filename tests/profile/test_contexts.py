@@ -198,6 +198,17 @@ def test_a_reply_that_only_echoes_an_outdated_statement_is_left_out(
     assert echo not in aiko.request(question)
 
 
+@pytest.mark.parametrize("asked", ["What's the max dose?", "Look up the max dose for me."])
+def test_a_short_answer_is_no_echo_and_brings_the_change(aiko, asked):
+    answer, change = "The maximum sertraline dose is 200 mg.", "My sertraline went up to 100 mg."
+    aiko.says(90, "I take 50 mg of sertraline.")
+    turns = (("user", asked), ("assistant", answer))
+    aiko.add("later", *({"role": r, "content": t, "created_at": days_ago(80)} for r, t in turns))
+    aiko.says(10, change)
+    request = aiko.request("What is the maximum dose of sertraline again?")
+    assert answer in request and change in request
+
+
 def test_a_reply_that_builds_on_an_outdated_statement_brings_the_change(aiko):
     advice = "Since you adore opera, try the Arena in Verona, where tickets start at thirty euros."
     change = "I've gone off opera, to be honest."
