@@ -146,3 +146,17 @@ def test_a_reply_to_a_user_who_was_erased_meanwhile_is_not_stored(gateway, user_
     gateway.provider.script(lambda _: gateway.http.delete(f"/v1/admin/users/{user_name}") and STORY)
     app = asking(ChatApp, gateway, user_name)
     assert app.call() == STORY and app.stored() == []
+
+
+@every_api
+@pytest.mark.parametrize("again", ["yes", "My code?"])
+def test_a_user_may_repeat_themselves_after_their_chat_was_erased(gateway, user_name, App, again):
+    gateway.provider.script("It is 4815.", "Yes, 4815.", "I do not know.", "It was erased.")
+    app = App(gateway, user_name)
+    app.say("My code?")
+    app.say("yes")
+    [session] = gateway.sessions(user_name)
+    gateway.http.delete(f"/v1/users/{user_name}/sessions/{session}").raise_for_status()
+    app.say(again)
+    app.say("Why?")
+    assert app.stored() == [[again, "I do not know.", "Why?", "It was erased."]]
