@@ -128,8 +128,8 @@ def test_redaction_makes_the_derived_data_anew(aiko, settle):
     [best] = ok(aiko.client.post(f"{aiko.root}/search", json={"query": "piano", "k": 1}))["results"]
     assert best["id"] == "m"
     assert "[redacted]" in aiko.summarise("old").text
-    # Random ids, scores and times may hold the digits too, but not as a number of their own.
-    assert not re.search(r"(?<![0-9a-f.])5678(?![0-9a-f])", aiko.everything("my number"))
+    # Random ids, and the fractions of scores and times, may hold the digits by chance.
+    assert "5678" not in re.sub(r"[0-9a-f]{12,}|(?<=\d)\.\d+", "", aiko.everything("my number"))
 
 
 def test_a_phrase_can_be_forgotten_in_one_session_or_some_messages(aiko):
