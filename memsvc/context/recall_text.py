@@ -60,8 +60,9 @@ def recall_text(
             facts = app_facts(scope, session_id)
             view = recall.view(scope, session_id)
             profile = profiles.view(scope, session_id, Filters(metadata=request.metadata))
-        if not (may_wait and profiles.wait_for_recent(scope, session_id)):
-            break
+            if not (may_wait and profiles.lacks_recent(scope, session_id)):
+                break
+        profiles.wait_for_recent(scope, session_id)
     asked = ContextRequest(**request.model_dump(include={"budget_tokens", "metadata", "now"}))
     options = resolve(asked, scope)
     calendar = Calendar(options.zone or options.now.tzinfo or UTC)

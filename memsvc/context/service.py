@@ -52,8 +52,10 @@ class Contexts:
                 assembler = self._plan(snapshot, session, write, request)
                 plan, must_search = assembler.session.write, assembler.must_search
                 view = self._recall.view(snapshot, plan.session.id) if must_search else None
-            is_first = attempt == 1 and assembler.has_new_core
-            if is_first and self._profiles.wait_for_recent(snapshot, plan.session.id):
+                is_first = attempt == 1 and assembler.has_new_core
+                must_wait = is_first and self._profiles.lacks_recent(snapshot, plan.session.id)
+            if must_wait:
+                self._profiles.wait_for_recent(snapshot, plan.session.id)
                 continue
             found = assembler.search(self._recall, view) if view else ()
             context = assembler.finish(found)

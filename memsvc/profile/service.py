@@ -75,24 +75,26 @@ class Profiles:
         visible &= rows["kind"] != CODES[REMOVED]
         return ProfileView(self._database, self.classifiers, scope, filters, rows, visible)
 
-    def wait_for_recent(self, scope: Scope, session_id: int | None) -> bool:
-        """Gives the jobs a moment to read what was just said in other sessions. True if it did.
+    def lacks_recent(self, scope: Scope, session_id: int | None) -> bool:
+        """Whether, as `scope` sees it, the jobs are about to read what was said in other sessions.
 
-        Call it once `scope` has ended. It never waits for an import, or for jobs that do not run.
+        False for an import, and where the jobs do not run, since waiting would not help.
         """
+        if not self.job.is_running:
+            return False
+        return 0 < len(scope.run(_UNREAD_ELSEWHERE, session=session_id or 0).all()) <= _FEW_MESSAGES
+
+    def wait_for_recent(self, scope: Scope, session_id: int | None) -> None:
+        """Gives the jobs a moment to read it. Call this once `scope` has ended."""
 
         def unread() -> bool:
             with self._database.reading_again(scope) as again:
-                found = again.run(_UNREAD_ELSEWHERE, session=session_id or 0).all()
-            return 0 < len(found) <= _FEW_MESSAGES
+                return self.lacks_recent(again, session_id)
 
-        if not (self.job.is_running and unread()):
-            return False
         deadline = time.monotonic() + _WAIT_SECONDS
         with interpreter.waiting():
             while unread() and time.monotonic() < deadline:
                 time.sleep(_POLL_SECONDS)
-        return True
 
     def list(self, user: UserRef, query: ProfileQuery) -> ProfilePage:
         """A statement that was made several times is listed at its latest."""
