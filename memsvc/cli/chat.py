@@ -58,7 +58,11 @@ def chat(
 @contextmanager
 def serving(app: ASGIApp) -> Iterator[str]:
     """The URL of the app, served on loopback by a thread of this process."""
-    server = uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False, ws="none"))
+    # By default both ends drop an idle connection after five seconds, and a request can cross that.
+    config = uvicorn.Config(
+        app, log_config=None, access_log=False, ws="none", timeout_keep_alive=75
+    )
+    server = uvicorn.Server(config)
     with socket.create_server(("127.0.0.1", 0)) as listener:
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
