@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from memsvc.settings import Settings
-from tests.support.processes import API_KEY, eventually
+from tests.support.processes import API_KEY
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -21,7 +21,7 @@ def test_the_readmes_example_recalls_the_allergy_and_the_move(server, user_name)
     storing, _, asking = script.rpartition("\n\n")
     run(storing)
     # A context waits a second for new messages, which a busy machine may overrun.
-    eventually(lambda: "Sapporo" in server.client.get(f"/v1/users/{user_name}/profile").text)
+    server.wait_for_jobs(user_name)
     request = run(asking).partition('"request"')[2].partition('"parts"')[0]
     assert re.findall("peanuts|Osaka|Sapporo", request) == ["peanuts", "Osaka", "Sapporo"]
 

@@ -78,13 +78,15 @@ def test_only_the_listed_origins_may_call_from_a_browser(memory):
 def test_logs_and_metrics_hold_no_text_and_no_ids(server):
     session = "/v1/users/marker-user/sessions/marker-session"
     turn = {"messages": [{"id": "marker-id", "role": "user", "content": "marker-text"}]}
-    request_id = server.client.post(f"{session}/context", json=turn).headers["x-request-id"]
-    server.client.post(f"{session}/messages", json={"marker-field": "marker-value"})
-    server.client.get("/marker-path")
+    replies = [
+        server.client.post(f"{session}/context", json=turn),
+        server.client.post(f"{session}/messages", json={"marker-field": "marker-value"}),
+        server.client.get("/marker-path"),
+    ]
+    (line,), *_ = [server.log_lines(reply.headers["x-request-id"]) for reply in replies]
     metrics, log = server.admin.get("/metrics").text, server.log_path.read_text()
     assert "marker" not in metrics + log
     assert 'route="/v1/users/{user}/sessions/{session}/context"' in metrics
-    (line,) = (json.loads(line) for line in log.splitlines() if request_id in line)
     assert (line["route"], line["status"]) == ("/v1/users/{user}/sessions/{session}/context", 200)
 
 

@@ -13,7 +13,7 @@ from memsvc import client as package
 from memsvc.client import AsyncClient, Client
 from tests.support.clients import connect
 from tests.support.commands import invoke
-from tests.support.processes import ADMIN_KEY, API_KEY, eventually
+from tests.support.processes import ADMIN_KEY, API_KEY
 
 
 @pytest.fixture
@@ -223,7 +223,7 @@ def test_each_refusal_has_its_own_error(service, server, user_name):
         service.add(user_name, "s", ["fine", {"role": "robot", "content": "beep"}])
     copy = pickle.loads(pickle.dumps(caught.value))
     assert list(copy.fields) == ["messages.1.role"]
-    eventually(lambda: copy.request_id in server.log_path.read_text())
+    assert server.log_lines(copy.request_id)
 
 
 def test_methods_show_their_own_signature(service):

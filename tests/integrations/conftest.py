@@ -3,7 +3,6 @@ import os
 import pytest
 
 from tests.support.clients import connect
-from tests.support.processes import eventually
 
 # Whatever the developer's shell says, no test sends a trace anywhere.
 os.environ.update(
@@ -17,7 +16,7 @@ def service(server, user_name):
     service = connect(server)
     service.pin(user_name, "plan", "Premium")
     service.add(user_name, "old", "I am allergic to peanuts.")
-    eventually(lambda: not service.search(user_name, "peanuts").pending)
+    server.wait_for_jobs(user_name)
     return service
 
 

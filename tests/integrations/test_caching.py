@@ -14,7 +14,6 @@ from memsvc.integrations.langchain import MemoryMiddleware
 from memsvc.integrations.pydantic_ai import MemoryCapability
 from tests.standins import MODEL, Provider, tool_use
 from tests.support.clients import connect
-from tests.support.processes import eventually
 
 SYSTEM = "You help the customers of a tea shop. " * 100
 QUESTIONS = [
@@ -63,7 +62,7 @@ def bills(server, user, converse, *others, rounds=2, **options):
     service = connect(server)
     service.pin(user, "plan", "Premium")
     service.add(user, "old", "I am allergic to peanuts.")
-    eventually(lambda: not service.search(user, "peanuts").pending)
+    server.wait_for_jobs(user)
     with Provider() as provider:
         loop = [[tool_use("stock")] for _ in range(rounds)]
         provider.script("No.", *loop, "Yes.")

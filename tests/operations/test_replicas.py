@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from tests.support.processes import eventually
 
 USER = "/v1/users/aiko"
+EMBEDDED = "memsvc_chunks_embedded_total"
 
 
 def add(client, *texts):
@@ -35,16 +36,18 @@ def test_replicas_start_together_agree_at_once_and_share_the_work(installation):
         assert found(second.client) == {"apple"}
         add(second.client, "pear")
         assert found(first.client) == {"apple", "pear"}
-        eventually(lambda: search(first.client)["pending"] == 0)
+        first.wait_for_jobs("aiko")
         first.client.delete(f"{USER}/sessions/s/messages/apple").raise_for_status()
         assert found(second.client) == {"pear"}
-        embedded = {each: total(each, "memsvc_chunks_embedded_total") for each in replicas}
+        # A chunk is counted only after its vector has been committed.
+        eventually(lambda: sum(total(each, EMBEDDED) for each in replicas) >= 2)
+        embedded = {each: total(each, EMBEDDED) for each in replicas}
         assert sum(embedded.values()) == 2
 
         survivor, busy = sorted(replicas, key=embedded.get)
         add(busy.client, *map(str, range(100)))
         busy.kill()
-        eventually(lambda: search(survivor.client)["pending"] == 0)
+        survivor.wait_for_jobs("aiko")
     finally:
         for replica in replicas:
             replica.stop()

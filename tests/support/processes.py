@@ -1,11 +1,13 @@
 """memsvc as real processes."""
 
+import json
 import multiprocessing
 import os
 import socket
 import subprocess
 import sys
 import time
+from urllib.parse import quote
 
 import httpx
 
@@ -14,14 +16,21 @@ from memsvc.__main__ import main
 API_KEY = "test-app-key"
 ADMIN_KEY = "test-admin-key"
 
+_held_ports = []
+
 
 def bearer(key):
     return {"Authorization": f"Bearer {key}"}
 
 
 def free_port():
+    """A port that refuses connections until the caller's own server listens on it."""
     with socket.socket() as probe:
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         probe.bind(("127.0.0.1", 0))
+        # Linux gives a bound port to no other test, and still lets a server ask for it by number.
+        if sys.platform == "linux":
+            _held_ports.append(probe.dup())
         return probe.getsockname()[1]
 
 
@@ -94,6 +103,26 @@ class Server:
             return self.client.get("/readyz").is_success
         except httpx.TransportError:
             return False
+
+    def wait_for_jobs(self, user):
+        """Returns once all of the user's messages have their vectors and their statements."""
+
+        def pending():
+            reply = self.client.post(
+                f"/v1/users/{quote(user, safe='')}/search", json={"query": "a"}
+            )
+            return reply.raise_for_status().json()["pending"]
+
+        eventually(lambda: not pending())
+
+    def log_lines(self, request_id):
+        """What was logged for a request. That happens after its reply has gone out."""
+
+        def logged():
+            *whole, _ = self.log_path.read_text().split("\n")
+            return [json.loads(line) for line in whole if request_id in line]
+
+        return eventually(logged)
 
     def stop(self):
         self.process.terminate()
