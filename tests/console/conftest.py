@@ -9,7 +9,7 @@ from tests.console.helpers import BUDGET, HTML, Customer, sign_in
 from tests.standins.server import Provider
 from tests.support.browsers import CHROMIUM, chromium
 from tests.support.databases import fresh_database
-from tests.support.processes import ADMIN_KEY, Installation, eventually
+from tests.support.processes import ADMIN_KEY, Installation
 
 expect.set_options(timeout=60_000)
 
@@ -52,8 +52,11 @@ def page(tab, server):
     page.goto(f"{server.url}/console")
     yield page
     page.unroute_all()
+    title = page.title()
+    # A console that lost its key would reload at its next request, and disturb the next test.
+    page.goto(f"{server.url}/healthz")
     page.evaluate("localStorage.clear(); sessionStorage.clear()")
-    assert (faults, page.title()) == ([], "memsvc")
+    assert (faults, title) == ([], "memsvc")
 
 
 @pytest.fixture
@@ -66,9 +69,12 @@ def customer(server, user_name, page):
     turns = [{"role": ("user", "assistant")[n % 2], "content": c} for n, c in enumerate(contents)]
     customer.post(f"{customer.session_url}/messages", messages=turns)
     # The profile finds a statement in it, which would change the user in the middle of a test.
-    eventually(lambda: not customer.post(f"{customer.url}/search", query="budget")["pending"])
+    server.wait_for_jobs(customer.name)
     sign_in(page, ADMIN_KEY)
-    page.get_by_role("searchbox").fill(user_name.upper())
+    with page.expect_response(lambda reply: user_name.upper() in reply.url):
+        page.get_by_role("searchbox").fill(user_name.upper())
+    # The list may have had one row before, and a click is lost if its link is replaced meanwhile.
+    expect(page.locator("[aria-busy]")).to_have_count(0)
     expect(page.locator("tbody tr")).to_have_count(1)
     page.get_by_role("link", name=customer.name).click()
     expect(page.get_by_role("heading", name=customer.name)).to_be_visible()

@@ -2,8 +2,6 @@ from urllib.parse import quote
 
 from playwright.sync_api import expect
 
-from tests.support.processes import eventually
-
 HTML = '<img src=x onerror="document.title=1"><script>document.title=1</script>'
 SESSION = "<b>旅行 #1?&%"
 BUDGET = f"My budget is $500. {HTML}"
@@ -11,7 +9,7 @@ BUDGET = f"My budget is $500. {HTML}"
 
 class Customer:
     def __init__(self, server, name):
-        self.name = name
+        self.server, self.name = server, name
         self.api = server.admin
         self.url = f"/v1/users/{quote(name, safe='')}"
         self.admin_url = self.url.replace("/v1/", "/v1/admin/")
@@ -26,7 +24,8 @@ class Customer:
     def tell(self, session, text, **fields):
         """Returns once the text is in the profile."""
         self.store(session, {"role": "user", "content": text, **fields})
-        eventually(lambda: text in self.api.get(f"{self.url}/profile").text)
+        self.server.wait_for_jobs(self.name)
+        assert text in self.api.get(f"{self.url}/profile").text
 
     def export(self):
         return self.api.get(f"{self.url}/export").text
