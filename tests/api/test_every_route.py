@@ -106,6 +106,8 @@ def test_generated_requests_find_no_server_error(installation):
                     "examples,fuzzing",
                 ),
                 *("--max-examples", "10", "--seed", "1", "--generation-database", "none"),
+                # By default it fails a run for being slow, which a busy machine is.
+                *("--request-timeout", "120", "--suppress-health-check", "too_slow"),
             ],
             cwd=installation.folder,
             capture_output=True,

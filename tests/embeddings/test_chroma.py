@@ -44,7 +44,7 @@ class ChromaServer:
     def collections(self):
         path = "/api/v2/tenants/default_tenant/databases/default_database/collections"
         try:
-            return httpx.get(self.url + path).json()
+            return httpx.get(self.url + path, timeout=60).json()
         except httpx.TransportError:
             return None
 
@@ -108,7 +108,7 @@ def history(memory, say, user):
                 found = self.ask(memory)
                 return found if found and found.ids[0] == self.last else None
 
-            return eventually(attempt, seconds=60)
+            return eventually(attempt)
 
         @property
         def folder(self):

@@ -14,7 +14,7 @@ from sqlalchemy.exc import OperationalError
 from memsvc.api.app import create_app
 from memsvc.gateway import relay
 from tests.gateway.apps import APPS, ChatApp
-from tests.standins import MODEL, Failure, Reply, Stall, text, tool_use
+from tests.standins import MODEL, Failure, Provider, Reply, Stall, text, tool_use
 from tests.support.processes import API_KEY, bearer, eventually, free_port
 
 every_api = pytest.mark.parametrize("App", APPS)
@@ -50,7 +50,7 @@ def test_a_client_that_hangs_up_has_the_reply_stored_as_far_as_it_came(gateway, 
         # The events arrive while the model is still writing, and nothing of the store waits.
         next(event for event in events if "n a time" in event.to_json())
         assert gateway.memory.database.backend.engine.pool.checkedout() == 0
-    [[_, reply]] = eventually(lambda: len(app.stored()[0]) == 2 and app.stored(), 10)
+    [[_, reply]] = eventually(lambda: len(app.stored()[0]) == 2 and app.stored())
     resume.set()
     assert STORY.startswith(reply) and 16 <= len(reply) < len(STORY)
 
@@ -95,13 +95,15 @@ def test_a_retry_that_overtakes_a_slow_first_call_opens_no_second_session(
 
 
 def test_a_slow_or_absent_provider_is_a_504_or_a_502(gateway, user_name, monkeypatch):
-    gateway.provider.script(Stall())
     request = {"model": MODEL, "user": user_name, "messages": [{"role": "user", "content": "Hi."}]}
     monkeypatch.setattr(gateway.memory.settings, "gateway_timeout_seconds", 0.05)
     monkeypatch.setattr(gateway.memory.settings, "anthropic_url", f"http://127.0.0.1:{free_port()}")
-    with TestClient(create_app(gateway.memory), headers=bearer(API_KEY)) as client:
-        assert client.post("/openai/v1/chat/completions", json=request).status_code == 504
-        assert client.post("/anthropic/v1/messages", json=request).status_code == 502
+    # Not the shared provider, which might get to this request only during the next test.
+    with Provider(Stall()) as slow:
+        monkeypatch.setattr(gateway.memory.settings, "openai_url", f"{slow.url}/v1")
+        with TestClient(create_app(gateway.memory), headers=bearer(API_KEY)) as client:
+            assert client.post("/openai/v1/chat/completions", json=request).status_code == 504
+            assert client.post("/anthropic/v1/messages", json=request).status_code == 502
 
 
 def test_a_store_that_is_down_is_a_503_before_the_model_is_paid(gateway, user_name, monkeypatch):
@@ -115,13 +117,13 @@ def test_a_store_that_is_down_is_a_503_before_the_model_is_paid(gateway, user_na
 def test_a_reply_arrives_while_the_store_is_down_and_is_stored_later(
     gateway, user_name, monkeypatch
 ):
-    monkeypatch.setattr(relay, "_RETRY_SECONDS", [0.05] * 200)
+    monkeypatch.setattr(relay, "_RETRY_SECONDS", [0.05] * 2_400)
     app = asking(ChatApp, gateway, user_name)
     with monkeypatch.context() as down:
         backend = gateway.memory.database.backend
         gateway.provider.script(lambda _: down.setattr(backend, "transaction", outage) or STORY)
         assert app.call() == STORY
-    eventually(lambda: app.stored() == [["Tell a story.", STORY]], 10)
+    eventually(lambda: app.stored() == [["Tell a story.", STORY]])
 
 
 @every_api

@@ -5,7 +5,6 @@ import pytest
 from prometheus_client import REGISTRY
 
 from memsvc import clock
-from memsvc.llm import summary_model
 from memsvc.settings import Settings
 from memsvc.store.database import Database
 from memsvc.summaries import drafts
@@ -114,10 +113,12 @@ def test_summarising_now_waits_for_claude_and_uses_the_apps_prompt(chat, admin, 
     ],
 )
 def test_a_failure_warns_and_is_retried_later(
-    chat, provider, drafted, work, wait, monkeypatch, failure, reason
+    chat, memory, provider, drafted, work, wait, monkeypatch, failure, reason
 ):
     with monkeypatch.context() as patch:
-        patch.setattr(summary_model, "TIMEOUT_SECONDS", 0.2 if reason == "timeout" else 60)
+        # Set on the client, since it is kept, and the retry must not have to hurry too.
+        client = memory.summaries.jobs[0]._model._client
+        patch.setattr(client, "timeout", 0.2 if reason == "timeout" else 60)
         wait(0)
         failures = counted("memsvc_summary_failures", reason=reason)
         provider.script(failure)
