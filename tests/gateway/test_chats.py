@@ -72,12 +72,12 @@ def test_regenerate_and_edit_leave_one_branch_in_view(gateway, user_name, App):
 def test_an_erased_message_that_is_resent_is_not_stored_or_forwarded(gateway, user_name, App):
     app = App(gateway, user_name)
     app.say("Hello there.")
-    app.say("The gate code is 48213.")
+    app.say("The gate code is quokka.")
     [session] = gateway.sessions(user_name)
     erased = gateway.messages(user_name, session)[2]["id"]
     gateway.http.delete(f"/v1/users/{user_name}/sessions/{session}/messages/{erased}")
     app.say("What is the gate code?")
-    assert "48213" not in app.sent() + str(app.stored())
+    assert "quokka" not in app.sent() + str(app.stored())
 
 
 def test_other_parameters_images_and_a_changing_system_prompt_pass_through(gateway, user_name):

@@ -2,10 +2,12 @@
 
 import os
 from contextlib import closing
+from datetime import UTC, datetime
 
 import openai
 import pytest
 
+from memsvc import clock
 from memsvc.api.app import create_app
 from memsvc.cli.chat import serving
 from memsvc.memory import Memory
@@ -20,7 +22,10 @@ MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
     not os.getenv("CI") or bool(os.getenv("MEMSVC_TEST_DATABASE_URL")),
     reason="downloads and runs a language model, so CI does it once",
 )
-def test_a_real_model_answers_from_an_earlier_session(installation, tmp_path):
+def test_a_real_model_answers_from_an_earlier_session(installation, tmp_path, monkeypatch):
+    # The prompt gives the date, and a small model's answer can turn on any word of its prompt.
+    shift = datetime(2027, 1, 2, 12, tzinfo=UTC) - clock.now()
+    monkeypatch.setattr(clock, "now", lambda: datetime.now(UTC) + shift)
     with model_server(MODEL, tmp_path) as model:
         settings = Settings(**installation.settings, openai_url=f"{model.url}/v1")
         with closing(Memory(settings)) as memory, serving(create_app(memory)) as url:

@@ -8,7 +8,7 @@ import pypdf
 from memsvc.logs import configure_logging
 
 configure_logging("debug")
-secret = "ZQ-" + "48213"
+secret = "ZQ-" + "zebra"
 try:
     pypdf.PdfReader(io.BytesIO(secret[3:].encode() + b" is no PDF"))
 except pypdf.errors.PdfReadError:
@@ -26,7 +26,7 @@ thread.join()
 def test_no_library_can_put_text_in_the_log():
     done = subprocess.run([sys.executable, "-c", PROGRAM], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert "48213" not in done.stdout + done.stderr
+    assert "zebra" not in done.stdout + done.stderr
     events = " ".join(json.loads(line)["event"] for line in done.stderr.splitlines())
     for source in ("pypdf", "library logged", "with_a_handler", "UserWarning", "thread failed"):
         assert source in events
