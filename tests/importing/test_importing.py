@@ -9,7 +9,6 @@ from memsvc.importing.importer import Import
 from memsvc.importing.reading import read_conversations
 from tests.importing.samples import chat, chatgpt, lines, node
 from tests.support.commands import invoke
-from tests.support.processes import eventually
 
 USER = "/v1/users/aiko"
 ROWS = [f"user,ok,2024-03-15 09:0{minute}\n" for minute in (0, 0, 1, 2)]
@@ -207,14 +206,11 @@ def test_the_commands_work_beside_a_live_server(server, user_name, save, tmp_pat
     done = run("import", path, "--user", user_name, "--encoding=shift_jis", "--timezone=Asia/Tokyo")
     assert "Imported 1 message" in done.stdout
     assert "log.csv line 3" in done.stdout
-
-    def search():
-        return server.client.post(f"/v1/users/{user_name}/search", json={"query": "髙橋"}).json()
-
-    assert [result["created_at"] for result in search()["results"]] == ["2024-03-15T00:30:00Z"]
+    found = server.client.post(f"/v1/users/{user_name}/search", json={"query": "髙橋"}).json()
+    assert [result["created_at"] for result in found["results"]] == ["2024-03-15T00:30:00Z"]
 
     # An export holds the profile, so the server must have read the message before the first.
-    eventually(lambda: not search()["pending"])
+    server.wait_for_jobs(user_name)
     run("export", "--user", user_name, "--output", tmp_path / "out.jsonl")
     served = server.client.get(f"/v1/users/{user_name}/export").content
     assert (tmp_path / "out.jsonl").read_bytes() == served != b""

@@ -4,6 +4,8 @@ import re
 import pytest
 
 from memsvc.jobs import running
+from memsvc.profile.job import ProfileJob
+from memsvc.profile.service import Profiles
 from tests.erasure.helpers import days_ago, ok
 from tests.support.processes import eventually
 
@@ -134,6 +136,24 @@ def test_a_new_session_knows_what_was_said_a_moment_ago(aiko, memory, monkeypatc
         eventually(lambda: memory.profiles.job.is_running)
         aiko.add("earlier", {"role": "user", "content": ALLERGY})
         assert [each["text"] for each in aiko.asks("hi")["parts"]["profile"]] == [ALLERGY]
+
+
+@pytest.mark.parametrize("route", ["sessions/new/context", "recall"])
+def test_a_statement_that_is_found_just_after_the_snapshot_is_not_missed(
+    aiko, client, settle, monkeypatch, route
+):
+    view = Profiles.view
+
+    def view_and_then_settle(*arguments):
+        seen = view(*arguments)
+        settle()
+        return seen
+
+    aiko.add("earlier", {"role": "user", "content": ALLERGY})
+    monkeypatch.setattr(ProfileJob, "is_running", True)
+    monkeypatch.setattr(Profiles, "view", view_and_then_settle)
+    parts = ok(client.post(f"{aiko.root}/{route}", json={"query": "hi"}))["parts"]
+    assert [each["text"] for each in parts["profile"]] == [ALLERGY]
 
 
 def test_a_move_is_linked_and_leaves_no_bare_reply_behind(aiko):
