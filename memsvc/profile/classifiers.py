@@ -75,7 +75,7 @@ class Classifiers(NamedTuple):
 
         It takes a fiftieth of the time that a vector does.
         """
-        return self.wording.score(sentences, np.empty((len(sentences), 0), np.float32))
+        return self.wording.score_wording(sentences)
 
     def judge(self, sentences: Sequence[str], vectors: Floats) -> list[Verdict]:
         scores = self.statements.score(sentences, vectors)

@@ -69,15 +69,24 @@ class Regression(NamedTuple):
         per_gram = _WORDING_WEIGHT * shares[:, None] * weights
         gram_weights = np.array([per_gram[holders[gram]].sum(axis=0) for gram in known])
         bias = weights.sum(axis=0) + offset
+        if not vectors.size:
+            # Without vectors every text is equally like every example, so that part is a constant.
+            bias += _likeness(examples[0], examples) @ weights
+            examples, weights = examples[:0], weights[:0]
         return cls(centre, examples, weights, np.array(known, np.uint32), gram_weights, bias)
 
     def score(self, texts: Sequence[str], vectors: Floats) -> Floats:
         """A row for each text."""
-        scores = _likeness(unit(vectors - self.centre), self.examples) @ self.example_weights
+        likeness = _likeness(unit(vectors - self.centre), self.examples)
+        return likeness @ self.example_weights + self.score_wording(texts)
+
+    def score_wording(self, texts: Sequence[str]) -> Floats:
+        """The part of `score` that needs no vector, which is all of it if fitted without them."""
+        scores = np.empty((len(texts), len(self.bias)), np.float32)
         for row, grams in zip(scores, map(_grams, texts), strict=True):
             places = self.grams.searchsorted(grams).clip(max=len(self.grams) - 1)
             known = places[self.grams[places] == grams]
-            row += self.gram_weights[known].sum(axis=0) * len(grams) ** -0.5 + self.bias
+            row[:] = self.gram_weights[known].sum(axis=0) * len(grams) ** -0.5 + self.bias
         return scores
 
 
