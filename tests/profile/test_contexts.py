@@ -60,7 +60,7 @@ def test_changes_follow_in_the_order_said_though_they_were_stored_first(aiko, qu
 
 
 def test_an_old_statement_never_stands_alone_however_little_room_there_is(aiko):
-    old, new = "I adore opera.", "I used to like opera, but these days I only listen to folk."
+    old, new = "I adore opera.", "Opera bores me now, and these days I only listen to folk."
     aiko.says(20, f"{old} Do you know when La Scala was built?")
     aiko.says(10, new)
     shown = [aiko.request("When was La Scala built?", snippet_tokens=n) for n in range(60, 260, 20)]

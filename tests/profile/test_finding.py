@@ -45,6 +45,16 @@ from tests.erasure.helpers import ok
             "I work as a welder, convert 5 mm to inches.": "work",
             "糖尿病の私でも食べられるおやつある？": "health",
             "うちの3歳の娘が喜ぶ絵本は？": "people",
+            "As a diabetic, can I eat this?": "health",
+            "妊娠中なんだけど寿司は大丈夫？": "health",
+            "札幌に住んでるんだけどおすすめの店は？": "home",
+        },
+        # As terse as a bare question.
+        {
+            "severe wasp allergy": "health",
+            "Short answers please": "wish",
+            "喘息持ち": "health",
+            "職業は薬剤師": "work",
         },
     ],
 )
@@ -87,6 +97,20 @@ def test_only_the_users_own_words_about_themselves_are_statements(aiko):
     )
     aiko.add("other", {"role": "assistant", "content": "I live in Lisbon and I am a nurse."})
     aiko.settle()
+    assert aiko.texts() == []
+
+
+def test_a_bare_question_about_a_job_or_an_illness_is_no_statement(aiko):
+    aiko.says(
+        3,
+        "保育士の給料は？",
+        "看護師の夜勤手当は？",
+        "美容師の平均年収",
+        "介護士の資格について教えて",
+        "左利き用のはさみは？",
+        "average plumber wage",
+        "Peanut allergy in toddlers?",
+    )
     assert aiko.texts() == []
 
 
