@@ -12,6 +12,7 @@ from memsvc.access.authority import check_removal
 from memsvc.embeddings.service import Embeddings
 from memsvc.erasure.caches import CacheSweeper
 from memsvc.erasure.facts import erase_fact, erase_session
+from memsvc.erasure.left_replies import find_left_replies
 from memsvc.erasure.log import ErasureLog
 from memsvc.erasure.phrases.erasing import erase_phrase
 from memsvc.erasure.phrases.matching import Phrase
@@ -76,7 +77,8 @@ class Erasures:
         """All or none. One that is already erased is fine, and one never stored is NotFound."""
 
         def erase(scope: Scope, erasure: Erasure) -> None:
-            for role in erasure.messages(among(messages.c.id, self._find(scope, named))):
+            ids = self._find(scope, named)
+            for role in erasure.messages(among(messages.c.id, ids + find_left_replies(scope, ids))):
                 check_removal(user, role)
 
         return self.erase(user, "messages", erase, wait)
