@@ -135,17 +135,23 @@ class WritePlan:
         return Added(messages=self.positions)
 
     def _place_messages(self, scope: Scope, known: dict[str, _Known]) -> None:
+        self._pass_gaps()
         for index, each in enumerate(self.write.messages):
             if each.id not in known:
                 self.session.last_seq += 1
                 known[each.id] = _Known(self.session.last_seq, each.digest)
                 self.fresh.append(self._to_stored(scope, each))
+                self._pass_gaps()
             elif known[each.id].digest != each.digest:
                 raise Conflict(
                     f"messages.{index}.id: {each.id!r} is already stored with other content. "
                     "Give the new message an id of its own, or send a whole history with `history`."
                 )
             self.positions.append(Position(id=each.id, seq=known[each.id].seq))
+
+    def _pass_gaps(self) -> None:
+        while self.write.resent and self.session.last_seq + 1 in self.write.resent.gaps:
+            self.session.last_seq += 1
 
     def _to_stored(self, scope: Scope, prepared: Prepared) -> StoredMessage:
         role, envelope = prepared.message.role, prepared.envelope

@@ -58,6 +58,10 @@ class Resent:
     parent_seq: int | None
     """What the new messages follow. None leaves the active branch as it is."""
     checkpoint: list[int] | None
+    gaps: set[int]
+    """The seqs that erased messages would take. They stay empty, so that those are known again."""
+    refused: set[int]
+    """The fingerprints of a reply that is dropped, since its question was erased meanwhile."""
     ends_erased: bool
     """Whether its newest turn was erased, so that there is nothing to answer."""
 

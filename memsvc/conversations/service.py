@@ -32,10 +32,15 @@ class Conversations:
         if not batch.messages and not batch.after:
             raise InvalidInput("messages", "must not be empty")
         write = self.prepare(user, session, batch)
-        if write.resent and not (write.messages or write.resent.matched.session):
-            return Added(messages=[])  # All of it was erased, and its session must not come back.
-        with self._guards.writing(user) as scope:
-            return self.plan(scope, session, write).commit(scope)
+        added = Added(messages=[])
+        # If all of a history was erased, its session must not come back.
+        if not write.resent or write.messages or write.resent.matched.session:
+            with self._guards.writing(user) as scope:
+                plan = self.plan(scope, session, write)
+                write, added = plan.write, plan.commit(scope)
+        if write.resent and write.resent.refused:
+            self._guards.keep_out(user, write.resent.refused)
+        return added
 
     def prepare(self, user: UserRef, session: str, batch: Batch) -> Write:
         """Checks the batch and does the costly work. Call it outside any transaction."""

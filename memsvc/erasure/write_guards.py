@@ -3,7 +3,7 @@
 A write that was on its way during an erasure ends as if it had come just before it.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -13,7 +13,7 @@ from memsvc.access.authority import check_removal
 from memsvc.erasure.derived import Derived
 from memsvc.erasure.facts import erase_versions
 from memsvc.erasure.thinking import strip_thinking
-from memsvc.erasure.tombstones import Marks, find_tombstones
+from memsvc.erasure.tombstones import Marks, adding_tombstones, find_tombstones
 from memsvc.erasure.transaction import MESSAGE_NAMES, Erasure
 from memsvc.erasure.users import finish_erasing, hide_user
 from memsvc.errors import Erased
@@ -89,6 +89,13 @@ class WriteGuards:
             raise Erased(f"id: the message {min(ids)!r} has been erased. A new one needs a new id.")
         if erased:
             raise Erased("context_id: the conversation that this reply belongs to has been erased.")
+
+    def keep_out(self, user: UserRef, fingerprints: Iterable[int]) -> None:
+        """Messages that were never stored then count as erased, when a history brings them."""
+        marks = Marks(self._database, user)
+        with self._database.backend.transaction() as connection:
+            contents = map(marks.content, fingerprints)
+            connection.execute(adding_tombstones(connection, marks.subject, contents))
 
     def strip_if_tainted(
         self, scope: Scope, context_id: str, reply: list[StoredMessage]

@@ -35,7 +35,9 @@ class Session:
         return [message.get(key) for message in page["messages"]]
 
     def erase(self, place):
-        self.client.delete(f"{self.url}/messages/{self.listed('id')[place]}").raise_for_status()
+        """Returns the receipt."""
+        url = f"{self.url}/messages/{self.listed('id')[place]}"
+        return self.client.delete(url).raise_for_status().json()
 
 
 def found(client, query):

@@ -6,7 +6,7 @@ Outside private sessions, so does what was said only in them, or a copy of it wo
 
 from collections.abc import Collection
 from functools import cached_property
-from itertools import chain, islice, pairwise
+from itertools import islice, pairwise
 
 from sqlalchemy import func, not_
 
@@ -71,8 +71,11 @@ class ErasedTurns:
         self._session, self._history, self._start = session, history, start
 
     def __contains__(self, turn: SentTurn) -> bool:
-        forms = chain([turn], self._history.singles(turn))
-        return any(each.fingerprint in self._fingerprints for each in forms)
+        """Whether it was erased, or one of its messages."""
+        return any(map(self.has_whole, (turn, *self._history.singles(turn))))
+
+    def has_whole(self, turn: SentTurn) -> bool:
+        return turn.fingerprint in self._fingerprints
 
     def among(self, turns: list[SentTurn]) -> list[SentTurn]:
         """For turns that have no gap to show for them: their session is gone, or this is a copy.
@@ -91,17 +94,19 @@ class ErasedTurns:
             turn = turns[place]
             if place < len(turns) - 1 or turn.role == "assistant":
                 return hits[place - 1] or hits[place + 1] or not self.is_commonplace(turn)
-            return hits[place - 1] and not (self.is_commonplace(turn) or self._repeats(turn))
+            follows_old = place > 0 and self._is_old(turns[place - 1])
+            return follows_old and not (self.is_commonplace(turn) or self._repeats(turn))
 
         return [turn for place, turn in enumerate(turns) if hits[place] and counts(place)]
 
     def has_exchange(self, turns: list[SentTurn]) -> bool:
-        """Whether a question and its reply were both erased. Asked anew, it gets a new reply."""
+        """Whether an erased turn comes with its old question or reply, and so is not said anew."""
         return any(
             asked.role == "user"
             and answer.role == "assistant"
-            and asked in self
-            and answer in self
+            and (asked in self or answer in self)
+            and self._is_old(asked)
+            and self._is_old(answer)
             and not (self.is_commonplace(asked) and self.is_commonplace(answer))
             for asked, answer in pairwise(turns)
         )
@@ -123,6 +128,13 @@ class ErasedTurns:
 
     def has_session(self) -> bool:
         return self._marks.is_session_erased(self._scope.connection, self._session.name)
+
+    def _is_old(self, turn: SentTurn) -> bool:
+        """Whether it was erased, or a new session copies it from another."""
+        if turn in self or self._session.last_seq:
+            return turn in self
+        fingerprints = self._history.first_fingerprints(turn)
+        return bool(self._scope.run(_ALIKE.limit(1), fingerprints=fingerprints).first())
 
     def _repeats(self, turn: SentTurn) -> bool:
         """Then the tombstone may be that of the earlier turn, and this one is asked anew."""

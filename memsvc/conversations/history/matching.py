@@ -1,7 +1,7 @@
 """Finds how far a history is stored already, by following it down its session's tree."""
 
 from dataclasses import dataclass, field
-from itertools import islice, takewhile
+from itertools import islice
 
 from memsvc.conversations.history.erased import ErasedTurns
 from memsvc.conversations.history.sent import SentHistory, SentTurn
@@ -22,9 +22,10 @@ class _Walk:
     """The sent messages before this index are stored, or need not be."""
     seqs: set[int]
     """Where they may end in the session. There are several while repeated words leave it open."""
-    gaps: set[int] = field(default_factory=set)
-    """Where the last turn may have stood, if it was erased and its words were stored again."""
+    last: SentTurn | None = None
     turns: int = 0
+    has_stored_turn: bool = False
+    """Whether any of them is known by more than its gap."""
     has_model_reply: bool = False
     trail: list[tuple[int, int]] = field(default_factory=list)
     """Each earlier `stop` that had a single seq, with that seq."""
@@ -42,12 +43,16 @@ class HistoryMatch:
         self._session, self._history = session, history
         self._stored = stored = StoredTurns(scope, session)
         count, digest, seq = session.checkpoint or (0, 0, 0)
-        count = count if count and history.hash_of_first(count) == digest else 0
+        # The newest exchange is always read, since its question may have been erased.
+        is_passed = 0 < count <= len(history) - len(history.prompts) - 2
+        count = count if is_passed and history.hash_of_first(count) == digest else 0
         self._start = len(history.prompts) + count
         self._erased = ErasedTurns(database, scope, session, history, self._start)
         if count:
             stored.load(after_seq=seq)
-            self._walk = self._follow(_Walk(self._start, {seq}, turns=count, has_model_reply=True))
+            self._walk = self._follow(
+                _Walk(self._start, {seq}, has_stored_turn=True, has_model_reply=True)
+            )
         else:
             self._walk = self._walk_from_start()
 
@@ -55,10 +60,10 @@ class HistoryMatch:
         """The index of the first sent message that may be new."""
         self.has_model_reply = self._walk.has_model_reply
         """Whether it shares a reply that a model gave here, unlike an app's standard opening."""
-        self.is_found = self._walk.turns > 0
+        self.is_found = self._walk.has_stored_turn
         onward = [seq for seq in self._walk.seqs if stored.is_last_said(seq)]
         self.continues = bool(onward)
-        self._end = max(onward or self._walk.seqs)
+        self._end = max(onward or self._walk.seqs, key=lambda seq: (seq in stored.rows, seq))
         self.parent_seq = stored.head if onward else self._end
         """What the new messages follow."""
 
@@ -68,27 +73,20 @@ class HistoryMatch:
         return self._stored.route_to(self._end)[0] == self._end
 
     def find_new(self) -> tuple[list[int], list[SentTurn]]:
-        """The indexes of the messages to store, and the turns that were erased before."""
-        spoken = list(self._history.spoken_turns(self.stop))
-        in_gaps = spoken[: len(self._stored.gaps_after([self._end]))]
-        # A client that has dropped an erased "yes" and all after it may say the same again.
-        is_one_question = self.continues and [turn.role for turn in spoken] == ["user"]
-        if in_gaps and is_one_question and self._erased.is_commonplace(spoken[0]):
-            in_gaps = []
-        erased = list(takewhile(lambda turn: turn in self._erased, in_gaps))
-        rest = spoken[len(erased) :]
-        # What goes on from the last message is seldom old, nor is a new session's first exchange.
+        """The indexes that the session has no place for yet, and the turns that were erased."""
+        last = self._walk.last
+        in_gap = [last] if last and self._end in self._stored.gaps else []
+        rest = list(self._history.spoken_turns(self.stop))
+        # One more exchange at the end of a session is seldom old, nor is a new session's first.
         if self.is_found:
-            may_be_old = not self.continues
+            may_be_old = not self.continues or sum(turn.role == "user" for turn in rest) > 1
         else:
             may_be_old = len(rest) > 2 or self._erased.has_session()
-        erased += self._erased.with_erased_ids(rest)
-        if may_be_old or self._erased.has_exchange(rest):
+        erased = in_gap + self._erased.with_erased_ids(rest)
+        if may_be_old or self._erased.has_exchange(in_gap + rest):
             erased += self._erased.among(rest)
-        dropped = {index for turn in erased for index in range(turn.start, turn.stop)}
         # A session's first write also stores the system messages that open it.
-        indexes = range(self.stop if self._session.last_seq else 0, len(self._history))
-        return [index for index in indexes if index not in dropped], erased
+        return list(range(self.stop if self._session.last_seq else 0, len(self._history))), erased
 
     def checkpoint(self, new: list[int]) -> list[int] | None:
         """What lets the next match begin near the end, once `new` is stored."""
@@ -132,32 +130,51 @@ class HistoryMatch:
         return walk
 
     def _starts(self, turn: SentTurn) -> set[int]:
-        public_id = self._history.at(turn.start).envelope.id
-        return self._stored.parents_of(self._history.first_fingerprints(turn), public_id)
+        """The seqs that it may follow. An erased turn may open any run of gaps."""
+        stored, public_id = self._stored, self._history.at(turn.start).envelope.id
+        starts = stored.parents_of(self._history.first_fingerprints(turn), public_id)
+        if stored.gaps and turn in self._erased:
+            starts |= set(map(stored.parent, stored.gaps)) - stored.gaps.keys()
+        return starts
 
     def _follow(self, walk: _Walk) -> _Walk:
         """Advances until the history ends or departs from the session."""
-        root = self._stored.last_prompt_seq()
-        for turn in self._history.turns(walk.stop) if walk.seqs and self._stored.rows else ():
-            origins = walk.seqs | walk.gaps
-            # An erased session leaves no gaps: all of it stood before the first message.
-            gaps = self._stored.gaps_after(origins) | (origins & {root})
+        for turn in self._history.turns(walk.stop) if walk.seqs and self._session.last_seq else ():
+            if onward := self._repeated_after(walk, turn):
+                walk.seqs = onward
+                # A client that has dropped an erased "yes" and all after it may say the same again.
+                if turn.role == "user":
+                    return walk
             is_done = self._advance(walk, turn) or turn.is_optional
             for single in () if is_done else self._history.singles(turn):
+                # An erased turn may have no gap, as in a session that was imported.
                 if not (self._advance(walk, single) or single.is_optional or turn in self._erased):
                     return walk
-            if not turn.is_optional:
-                walk.gaps = gaps if gaps and turn in self._erased else set()
-            if walk.stop == turn.stop and len(walk.seqs) == 1 and not walk.gaps:
+            if walk.stop == turn.stop and len(walk.seqs) == 1:
                 walk.trail.append((turn.stop, max(walk.seqs)))
         return walk
 
+    def _repeated_after(self, walk: _Walk, turn: SentTurn) -> set[int]:
+        """The session's end, if an erased reply or "yes" comes once more right there.
+
+        Matching it with an earlier exchange instead would hide all that was said since.
+        """
+        if (walk.stop, turn.stop) != (turn.start, len(self._history)):
+            return set()
+        onward = set(filter(self._stored.is_last_said, walk.seqs - self._stored.gaps.keys()))
+        recurs = turn.role == "assistant" or self._erased.is_commonplace(turn)
+        return onward if onward and recurs and turn in self._erased else set()
+
     def _advance(self, walk: _Walk, turn: SentTurn) -> bool:
-        # An erased turn that matched nothing shows that the client has kept what stood in the gaps.
-        origins = walk.seqs | walk.gaps if walk.stop < turn.start else walk.seqs
-        if not (seqs := set(self._stored.follow(origins, turn))):
+        """Words that were erased and then said again fit both a gap and a stored message."""
+        seqs, gaps = set(self._stored.follow(walk.seqs, turn)), self._stored.gaps_after(walk.seqs)
+        if gaps and (turn.is_optional or not self._erased.has_whole(turn)):
+            gaps = set()
+        if not (seqs or gaps):
             return False
-        walk.stop, walk.seqs = turn.stop, seqs
-        walk.turns += not turn.is_optional
+        walk.stop, walk.seqs = turn.stop, seqs | gaps
+        if not turn.is_optional:
+            walk.last, walk.turns = turn, walk.turns + 1
+            walk.has_stored_turn |= bool(seqs)
         walk.has_model_reply |= any(self._stored.rows[seq].answers_a_context for seq in seqs)
         return True

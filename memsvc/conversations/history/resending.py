@@ -62,41 +62,43 @@ def match_history(
     batch, guards = history.batch, WriteGuards(database)
     for each in history.prompts:
         check_message(user, each.message)
-    matched = SessionState(scope.epoch, stored)
+    refused: set[int] = set()
+    gaps: set[int] = set()
     if batch.history == "append":
         incoming, left_out = Appending(database, scope, session, history).find_new()
-        last = len(history) - 1
-        ends_erased = last in left_out and history.at(last).message.role != "assistant"
-        resent = Resent(history, user, matched, None, session.checkpoint, ends_erased)
         # A context's id tells at the commit whether the model thought about what was erased.
-        is_tainted = not batch.context_id and (bool(left_out) or guards.has_erasures(scope))
+        if not batch.context_id and (left_out or guards.has_erasures(scope)):
+            incoming = list(filter(None, map(_without_thinking, incoming)))
+        parent_seq, checkpoint = None, session.checkpoint
     else:
         match = HistoryMatch(database, scope, session, history)
         new, erased = match.find_new()
+        left_out = {index for turn in erased for index in range(turn.start, turn.stop)}
+        kept = [index for index in new if index not in left_out]
+        roles = [history.at(index).message.role for index in kept]
         # A reply that was on its way when its question was erased is likely to repeat it.
-        is_reply = batch.context_id and all(history.at(n).message.role == "assistant" for n in new)
-        if is_reply and any(turn.role == "user" and turn.stop in new for turn in erased):
-            new = []
-        incoming = [history.at(index) for index in new]
-        roles = [each.message.role for each in incoming]
+        is_reply = batch.context_id and set(roles) == {"assistant"}
+        if is_reply and any(turn.role != "assistant" and turn.stop == kept[0] for turn in erased):
+            refused, kept = {turn.fingerprint for turn in history.spoken_turns(kept[0])}, []
+        new = new if kept else []
         if erased or (not match.is_found and roles.count("user") > 1):
             is_tainted = bool(erased) or guards.has_erasures(scope)
         else:
             is_unvetted = "assistant" in roles and not batch.context_id
             is_tainted = is_unvetted and guards.last_showed_erased(scope, session.id)
+        places = [None if index in left_out else history.at(index) for index in new]
+        if is_tainted:
+            places = [each and _without_thinking(each) for each in places]
+        incoming = list(filter(None, places))
+        gaps = {seq for seq, each in enumerate(places, session.last_seq + 1) if each is None}
         # A reply that comes late, when the client has already sent it back, moves nothing.
-        is_late_reply = batch.context_id and not new and match.is_active
-        resent = Resent(
-            history,
-            user,
-            matched,
-            parent_seq=None if is_late_reply else match.parent_seq,
-            # A message that holds only thinking is then left out, and later ones get other seqs.
-            checkpoint=match.checkpoint([] if is_tainted else new),
-            ends_erased=any(t.stop == len(history) and t.role != "assistant" for t in erased),
-        )
-    if is_tainted:
-        incoming = [left for each in incoming if (left := _without_thinking(each))]
+        is_late_reply = batch.context_id and not kept and match.is_active
+        parent_seq = None if is_late_reply else match.parent_seq
+        checkpoint = match.checkpoint(new)
+    last = len(history) - 1
+    ends_erased = last in left_out and history.at(last).message.role != "assistant"
+    matched = SessionState(scope.epoch, stored)
+    resent = Resent(history, user, matched, parent_seq, checkpoint, gaps, refused, ends_erased)
     prepared = prepare_batch(database, user, incoming, batch.usage)
     prepared = list(_with_free_ids(guards, scope, session, prepared))
     return Write(prepared, context_id=batch.context_id, resent=resent)

@@ -45,12 +45,17 @@ class StoredTurns(Tree):
         self._scope, self._session_id = scope, session.id
         self.rows: dict[int, Row] = {}
         self._seqs: defaultdict[int, list[int]] = defaultdict(list)
+        self.gaps: dict[int, list[int]] = {}
+        """For the seq of each erased message, the stored ones that come next."""
 
     def load(self, after_seq: int) -> None:
         rows = self._scope.run(_ROWS, session=self._session_id, after=after_seq)
         for seq, role, public_id, context_id, fingerprint in rows:
             self.rows[seq] = Row(role, public_id, fingerprint, context_id is not None)
             self._seqs[fingerprint].append(seq)
+        for seq in range(self._last_seq, after_seq, -1):
+            if seq not in self.rows:
+                self.gaps[seq] = self._rows_after(seq)
 
     def first_seq_of(self, fingerprints: Collection[int]) -> int:
         """0 if there is none. This needs nothing loaded."""
@@ -73,19 +78,19 @@ class StoredTurns(Tree):
     def follow(self, seqs: Iterable[int], turn: SentTurn) -> Iterator[int]:
         """Where `turn` ends, if it comes next after one of `seqs`."""
         may_skip = () if turn.is_optional else _MAY_SKIP.get(turn.role, ())
-        pending = [(child, 0) for seq in seqs for child in self.children(seq)]
+        pending = [(child, 0) for seq in seqs for child in self._rows_after(seq)]
         while pending:
             seq, total = pending.pop()
-            if row := self.rows.get(seq):
-                total = combine((total, row.fingerprint)) if row.role == turn.role else 0
-                if row.role == turn.role and turn.is_reference:
-                    yield seq
-                elif row.role == turn.role and turn.fingerprint in (row.fingerprint, total):
-                    yield seq
-                    continue
-                if not (row.is_optional or row.role in may_skip):
-                    continue
-            pending += ((child, total) for child in self.children(seq))
+            if not (row := self.rows.get(seq)):
+                continue
+            total = combine((total, row.fingerprint)) if row.role == turn.role else 0
+            if row.role == turn.role and turn.is_reference:
+                yield seq
+            elif row.role == turn.role and turn.fingerprint in (row.fingerprint, total):
+                yield seq
+                continue
+            if row.is_optional or row.role in may_skip:
+                pending += ((child, total) for child in self._rows_after(seq))
 
     def is_last_said(self, seq: int) -> bool:
         """Whether `seq` is on the active branch, with nothing that was said after it."""
@@ -95,10 +100,14 @@ class StoredTurns(Tree):
         return head == seq
 
     def gaps_after(self, seqs: Iterable[int]) -> set[int]:
-        """The seqs of the erased messages between these and the next that was said."""
-        gaps, pending = set(), [child for seq in seqs for child in self.children(seq)]
+        """The seqs of the erased messages that were said next after these."""
+        found, pending = set(), [child for seq in seqs for child in self.children(seq)]
         while pending:
-            if (row := self.rows.get(seq := pending.pop())) is None:
-                gaps.add(seq)
-            pending += self.children(seq) if row is None or row.is_optional else ()
-        return gaps
+            if (seq := pending.pop()) in self.gaps:
+                found.add(seq)
+            elif seq in self.rows and self.rows[seq].is_optional:
+                pending += self.children(seq)
+        return found
+
+    def _rows_after(self, seq: int) -> list[int]:
+        return [row for child in self.children(seq) for row in self.gaps.get(child, [child])]
