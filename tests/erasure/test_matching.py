@@ -61,6 +61,7 @@ def found(phrase, text):
         ("5678", "0901234", "5678", ""),
         ("new", "c:\\", "new", ""),
         ("kg", "5", "㎏", "です"),
+        ("かぎ", "家の", "かき\u200b\u3099", "です"),
     ],
 )
 def test_a_phrase_is_found_as_people_write_it(phrase, before, written, after):
@@ -84,6 +85,7 @@ def test_a_phrase_is_found_as_people_write_it(phrase, before, written, after):
         ("김민수", "튀김 민수"),
         ("ビル", "ビール"),
         ("かき", "かぎ"),
+        ("かき", "かき\u200b\u3099"),
         ("1234", "12 34"),
         ("3.14", "3/14"),
         ("act", "It is [redacted]."),

@@ -20,7 +20,10 @@ _SPACES = re.compile(r"(\s+)")
 # A Japanese keyboard types the long-vowel mark where a hyphen is meant.
 _TYPED_HYPHEN = re.compile(r"(?<=[0-9a-z ])ー(?= ?[0-9a-z])")
 _INVISIBLE = regex.compile(r"\p{Default_Ignorable_Code_Point}")
-_CHARACTER = regex.compile(r"\X")
+# An invisible character does not part a letter from its marks, or a Hangul syllable.
+_CHARACTER = regex.compile(
+    rf"\X(?:{_INVISIBLE.pattern}++(?:(?=[\p{{GCB=Extend}}\p{{GCB=V}}\p{{GCB=T}}])\X)?)*"
+)
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
 _WORD = regex.compile(
     r"(?V1)\d+|\p{Han}+|\p{Hiragana}+|[\p{Katakana}ー]+|\p{Hangul}+"
@@ -34,9 +37,11 @@ _WITHIN_WORD = regex.compile(
 )
 _PLURAL = regex.compile(r"[sS](?!\p{Latin})")
 # A Latin letter, a mark or a part of a Hangul syllable next to the phrase could change what it is.
+# An invisible character could hide one of those.
+_JOINING = rf"\p{{Latin}}\p{{M}}\u1100-\u11ff{_INVISIBLE.pattern}"
 _STANDING_FREE = (
-    r"(?<![\p{Latin}\p{M}\u1100-\u11ff])(?![\p{M}\p{Lm}\s])\L<forms>"
-    r"(?<![\p{M}\p{Lm}\s])(?![\p{Latin}\p{M}\p{Lm}\u1100-\u11ff])"
+    rf"(?<![{_JOINING}])(?![\p{{M}}\p{{Lm}}\s])\L<forms>"
+    rf"(?<![\p{{M}}\p{{Lm}}\s])(?![{_JOINING}\p{{Lm}}])"
 )
 _SHORT_TEXT_CHARACTERS = 2_000
 
