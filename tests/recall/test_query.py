@@ -26,7 +26,7 @@ def lead_in(turns):
         ("Remind me of the recipe you gave me", "assistant"),
         ("私の誕生日はいつ？", "user"),
         ("前に教えてくれたお店はどこ？", "assistant"),
-        ("それを言ったのは私とあなたのどっちだっけ？", None),
+        ("あなたと私で決めた締め切りはいつだっけ？", None),
         ("order status", None),
     ],
 )

@@ -12,7 +12,7 @@ def test_keywords_find_a_message_as_soon_as_it_is_written(client, say, settle, s
     settle()
     for query, text in [
         ("Where are the spare keys?", "The spare keys are under the flowerpot."),
-        ("てんとう虫パーク", "日曜日にてんとう虫パークへ行きました。"),
+        ("ひまわり畑ロード", "ひまわり畑ロードは来月まで工事中です。"),
         ("北京烤鸭", "我昨天吃了北京烤鸭。"),
         ("고양이", "우리 고양이는 세 살이에요"),
         ("ต้มยำกุ้ง", "ฉันชอบกินต้มยำกุ้งมาก"),
@@ -27,10 +27,10 @@ def test_keywords_find_a_message_as_soon_as_it_is_written(client, say, settle, s
 
 def test_meaning_finds_a_paraphrase_in_either_language(say, find, settle, small_talk):
     say("a", "Peanuts make my throat swell up.")
-    say("b", "祖父が心筋梗塞で入院しました。")
+    say("b", "祖母は糖尿病の治療を受けています。")
     settle()
     assert find("food allergies")[0] == "Peanuts make my throat swell up."
-    assert find("おじいちゃんの病気")[0] == "祖父が心筋梗塞で入院しました。"
+    assert find("おばあちゃんの病気")[0] == "祖母は糖尿病の治療を受けています。"
 
 
 def test_an_answer_is_found_through_its_question(say, find, settle, small_talk):
