@@ -13,6 +13,7 @@ from memsvc.logs import configure_logging
 from memsvc.memory import Memory
 from memsvc.settings import Settings
 from memsvc.store.scope import UserRef
+from tests.standins import Provider
 from tests.support.databases import copied_database, fresh_database
 from tests.support.processes import ADMIN_KEY, API_KEY, Installation, bearer
 
@@ -97,6 +98,16 @@ def client(memory):
 @pytest.fixture
 def admin(client):
     return TestClient(client.app, headers=bearer(ADMIN_KEY))
+
+
+@pytest.fixture
+def provider(monkeypatch):
+    """The stand-in that SDKs find through the environment. It must refuse no request."""
+    with Provider() as provider:
+        for name, value in provider.environment.items():
+            monkeypatch.setenv(name, value)
+        yield provider
+    assert provider.rejections == []
 
 
 @pytest.fixture(scope="session")

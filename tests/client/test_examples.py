@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from memsvc.client import Client
-from tests.standins import Provider, thinking, tool_use
+from tests.standins import thinking, tool_use
 from tests.support.commands import invoke
 from tests.support.processes import API_KEY
 
@@ -19,13 +19,10 @@ DOCS = Path(__file__).parents[2] / "docs"
 
 
 @pytest.fixture
-def provider(server, monkeypatch):
-    with Provider() as provider:
-        own = {"MEMSVC_URL": server.url, "MEMSVC_API_KEY": API_KEY}
-        for name, value in (provider.environment | own).items():
-            monkeypatch.setenv(name, value)
-        yield provider
-    assert provider.rejections == []
+def provider(provider, server, monkeypatch):
+    monkeypatch.setenv("MEMSVC_URL", server.url)
+    monkeypatch.setenv("MEMSVC_API_KEY", API_KEY)
+    return provider
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import pytest
 from pydantic import BaseModel
 
 from memsvc.client import Erased
-from tests.standins import MODEL, Provider, thinking, tool_use
+from tests.standins import MODEL, thinking, tool_use
 from tests.support.clients import connect
 
 SCHEMA = {"type": "object", "properties": {}}
@@ -21,12 +21,6 @@ TOOLS = {
 @pytest.fixture
 def service(server):
     return connect(server)
-
-
-@pytest.fixture
-def provider():
-    with Provider() as provider:
-        yield provider
 
 
 def send(provider, context):

@@ -7,7 +7,7 @@ from memsvc import clock
 from memsvc.settings import Settings
 from tests.erasure.helpers import ok, said
 from tests.profile.test_removal import ASTHMA, JOB, remove
-from tests.standins import Failure, Provider
+from tests.standins import Failure
 
 MISSED = "Somebody else holds the torch."
 
@@ -26,12 +26,9 @@ def answer(missed=(), changes=()):
 
 
 @pytest.fixture
-def provider(monkeypatch):
-    with Provider(default=answer()) as provider:
-        for name, value in provider.environment.items():
-            monkeypatch.setenv(name, value)
-        yield provider
-        assert provider.rejections == []
+def provider(provider):
+    provider.default = answer()
+    return provider
 
 
 @pytest.fixture

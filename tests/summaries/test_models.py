@@ -9,7 +9,7 @@ from memsvc.settings import Settings
 from memsvc.store.database import Database
 from memsvc.summaries import drafts
 from memsvc.summaries.service import Summaries
-from tests.standins import Failure, Provider, Reply, Stall, text
+from tests.standins import Failure, Reply, Stall, text
 
 MODEL = "claude-haiku-5-5"
 EMPTY = {"decisions": [], "constraints": [], "open_questions": [], "exact_values": [], "facts": []}
@@ -20,12 +20,9 @@ def answer(goal="Buy a cello", **sections):
 
 
 @pytest.fixture(autouse=True)
-def provider(monkeypatch):
-    with Provider(default=answer()) as provider:
-        for name, value in provider.environment.items():
-            monkeypatch.setenv(name, value)
-        yield provider
-        assert provider.rejections == []
+def provider(provider):
+    provider.default = answer()
+    return provider
 
 
 @pytest.fixture
