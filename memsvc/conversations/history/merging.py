@@ -5,6 +5,7 @@ Unlike a resent history, such a copy only adds to the session, and never begins 
 
 from collections import Counter
 from collections.abc import Sequence
+from datetime import datetime
 from enum import Enum, auto
 from functools import cached_property
 
@@ -12,7 +13,7 @@ from sqlalchemy import bindparam, exists, func, select
 
 from memsvc.conversations.batches import Incoming
 from memsvc.conversations.history.erased import find_erased_contents, is_commonplace
-from memsvc.erasure.tombstones import Marks, find_tombstones
+from memsvc.erasure.tombstones import Marks, find_tombstones, pack
 from memsvc.llm.messages import Message, Text
 from memsvc.store.database import Database
 from memsvc.store.expressions import among
@@ -37,6 +38,7 @@ LAST_WHOLE_ERASURE = select(func.max(erasures.c.deleted_at)).where(
     erasures.c.kind.in_(["user", "session", "retention"]),
 )
 """When the user, or one of their sessions, was last erased."""
+_WHOLE_ERASURES = LAST_WHOLE_ERASURE.with_only_columns(erasures.c.deleted_at, erasures.c.marks)
 
 
 class Presence(Enum):
@@ -141,11 +143,19 @@ class Merger:
         erased = {place for place in telling if contents.intersection(telling[place])}
         if erased and was_erased:
             # The copy may hold more of that session than was ever stored, such as tool steps.
-            erased_at = scope.run(LAST_WHOLE_ERASURE, subject=marks.subject).scalar() or scope.now
+            erased_at = self._erased_at(session)
             said_at = {place: each.envelope.created_at for place, each in lacking.items()}
             last = max(erased)
             erased |= {p for p, at in said_at.items() if (at <= erased_at if at else p < last)}
         return erased
+
+    def _erased_at(self, session: str) -> datetime:
+        """When this session, or the whole user, was last erased."""
+        subject = self._marks.subject
+        of_user, of_session = pack([subject]), pack([self._marks.session(session)])
+        rows = self._scope.run(_WHOLE_ERASURES, subject=subject).all()
+        dates = (at for at, marks in rows if of_user in marks or of_session in marks)
+        return max(dates, default=self._scope.now)
 
     def _fingerprints(self, message: Message) -> list[int]:
         """A user's words may have been stored without their attachments."""
