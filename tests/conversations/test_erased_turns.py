@@ -169,3 +169,50 @@ def test_a_reply_that_repeats_an_erased_one_can_be_regenerated(session):
     answer(session, *exchange, *exchange)
     answer(session, *exchange, "My code?", "Tell me.")
     assert session.listed() == ["My code?", "Tell me."]
+
+
+def test_erasing_a_question_spares_the_reply_to_a_later_erased_one(session, client):
+    session.send(chat("Hi", "Hello", "Trains?", "Fast."))
+    session.erase(2)
+    session.send(chat("Hi", "Hey"))
+    assert session.erase(0)["counts"]["messages"] == 2
+    assert "Fast." in exported(client)
+
+
+def test_a_regenerated_reply_goes_though_its_tool_result_has_gone(session, client):
+    call = {"type": "tool_use", "id": "c1", "name": "look", "input": {}}
+    result = {"type": "tool_result", "tool_use_id": "c1", "content": "Toes"}
+    session.send(chat("I have gout.", [call], [result], "Gout hurts."))
+    session.erase(2)
+    session.send(chat("I have gout.", "Rest it."))
+    session.erase(0)
+    assert "gout" not in exported(client).lower()
+
+
+def test_a_regenerated_reply_goes_though_the_thinking_before_it_has_gone(session, client):
+    thought = {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "x"}
+    said = chat("Hi", "Hello", "I have gout.", "Gout hurts.")
+    session.send([*said[:3], thought, said[3]], format="openai-responses")
+    session.send(chat("Hi", "Hello", "I have gout.", "Rest it."), format="openai-responses")
+    session.erase(0)
+    session.erase(1)
+    assert "gout" not in exported(client).lower()
+
+
+@pytest.mark.parametrize(("place", "again"), [(0, "My code?"), (1, "Boats?")])
+def test_erased_words_are_new_in_exchanges_that_are_written_together(session, client, place, again):
+    reply = "I have noted that down."
+    Session(client, "other").send(chat("Cars?", reply))
+    said = chat("My code?", reply, "Trains?", "Fast.")
+    session.send(said)
+    session.erase(place)
+    more = (again, reply if place else "Tell me.", "Planes?", reply)
+    session.send(said + chat(*more))
+    assert session.listed()[3:] == list(more)
+
+
+@pytest.mark.parametrize("reply", ["OK", "承知しました。"])
+def test_a_commonplace_reply_does_not_make_a_new_chat_a_copy(session, client, reply):
+    session.send(chat("Wake me at nine.", reply))
+    session.erase(0)
+    assert len(Session(client, "next").send(chat("Wake me at nine.", reply))) == 2

@@ -4,11 +4,12 @@ What has expired counts as erased, or a copy of it would outlive the next retent
 Outside private sessions, so does what was said only in them, or a copy of it would be recalled.
 """
 
+from collections import Counter
 from collections.abc import Collection
 from functools import cached_property
 from itertools import islice, pairwise
 
-from sqlalchemy import func, not_
+from sqlalchemy import bindparam, func, not_
 
 from memsvc.conversations.history.sent import SentHistory, SentTurn
 from memsvc.erasure.tombstones import Marks, find_tombstones
@@ -27,6 +28,7 @@ _ALIKE = select_stored(messages, messages.c.fingerprint).where(
     among(messages.c.fingerprint, "fingerprints")
 )
 _EXPIRED = _ALIKE.where(not_(unexpired(messages)))
+_ELSEWHERE = _ALIKE.where(messages.c.session_id != bindparam("session")).limit(1)
 _PRIVATE_SESSIONS = select_stored(sessions, sessions.c.id).where(sessions.c.private)
 _ONLY_PRIVATE = (
     _ALIKE.where(_PRIVATE_SESSIONS.exists())
@@ -107,9 +109,17 @@ class ErasedTurns:
             and (asked in self or answer in self)
             and self._is_old(asked)
             and self._is_old(answer)
+            and (answer in self or not self.is_commonplace(answer))
             and not (self.is_commonplace(asked) and self.is_commonplace(answer))
             for asked, answer in pairwise(turns)
         )
+
+    def is_copy(self) -> bool:
+        """Whether another session has one of its turns, of those that do not recur in any chat."""
+        turns = list(self._history.spoken_turns(self._start))
+        uses = Counter(turn.fingerprint for turn in turns)
+        once = (turn for turn in turns if uses[turn.fingerprint] == 1)
+        return self._is_elsewhere(*(t for t in once if not (t in self or self.is_commonplace(t))))
 
     def with_erased_ids(self, turns: list[SentTurn]) -> list[SentTurn]:
         """Those whose id was erased too. An id alone proves nothing: some apps number messages."""
@@ -131,10 +141,14 @@ class ErasedTurns:
 
     def _is_old(self, turn: SentTurn) -> bool:
         """Whether it was erased, or a new session copies it from another."""
-        if turn in self or self._session.last_seq:
-            return turn in self
-        fingerprints = self._history.first_fingerprints(turn)
-        return bool(self._scope.run(_ALIKE.limit(1), fingerprints=fingerprints).first())
+        return turn in self or (not self._session.last_seq and self._is_elsewhere(turn))
+
+    def _is_elsewhere(self, *turns: SentTurn) -> bool:
+        """Whether another session has any of them."""
+        sent = {each for turn in turns for each in self._history.first_fingerprints(turn)}
+        return bool(
+            self._scope.run(_ELSEWHERE, session=self._session.id, fingerprints=sent).first()
+        )
 
     def _repeats(self, turn: SentTurn) -> bool:
         """Then the tombstone may be that of the earlier turn, and this one is asked anew."""

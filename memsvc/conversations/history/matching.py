@@ -77,10 +77,12 @@ class HistoryMatch:
         last = self._walk.last
         in_gap = [last] if last and self._end in self._stored.gaps else []
         rest = list(self._history.spoken_turns(self.stop))
-        # One more exchange at the end of a session is seldom old, nor is a new session's first.
+        # What goes on from a session's end is seldom old, unless a copy catches up with its chat.
         if self.is_found:
-            may_be_old = not self.continues or sum(turn.role == "user" for turn in rest) > 1
+            has_several = sum(turn.role == "user" for turn in rest) > 1
+            may_be_old = not self.continues or (has_several and self._erased.is_copy())
         else:
+            # Nor is a new session's first exchange.
             may_be_old = len(rest) > 2 or self._erased.has_session()
         erased = in_gap + self._erased.with_erased_ids(rest)
         if may_be_old or self._erased.has_exchange(in_gap + rest):
