@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 
 from sqlalchemy import bindparam, func, literal_column
@@ -53,55 +53,84 @@ _TAKEN = select_stored(messages, messages.c.public_id).where(
 )
 
 
+@dataclass(slots=True)
+class _New:
+    """What a session lacks of a history. The last four fields are those of `Resent`."""
+
+    incoming: list[Incoming]
+    left_out: set[int]
+    """The indexes of the sent messages that were erased."""
+    checkpoint: list[int] | None
+    parent_seq: int | None = None
+    gaps: set[int] = field(default_factory=set)
+    refused: set[int] = field(default_factory=set)
+
+
 def match_history(
     database: Database, scope: Scope, user: UserRef, name: str, history: SentHistory
 ) -> Write:
     """Only the new messages are read in full, and prepared."""
     stored = find_session(scope, name)
-    session = stored or StoredSession(0, name)
-    batch, guards = history.batch, WriteGuards(database)
+    session, batch = stored or StoredSession(0, name), history.batch
     for each in history.prompts:
         check_message(user, each.message)
-    refused: set[int] = set()
-    gaps: set[int] = set()
-    if batch.history == "append":
-        incoming, left_out = Appending(database, scope, session, history).find_new()
-        # A context's id tells at the commit whether the model thought about what was erased.
-        if not batch.context_id and (left_out or guards.has_erasures(scope)):
-            incoming = list(filter(None, map(_without_thinking, incoming)))
-        parent_seq, checkpoint = None, session.checkpoint
-    else:
-        match = HistoryMatch(database, scope, session, history)
-        new, erased = match.find_new()
-        left_out = {index for turn in erased for index in range(turn.start, turn.stop)}
-        kept = [index for index in new if index not in left_out]
-        roles = [history.at(index).message.role for index in kept]
-        # A reply that was on its way when its question was erased is likely to repeat it.
-        is_reply = batch.context_id and set(roles) == {"assistant"}
-        if is_reply and any(turn.role != "assistant" and turn.stop == kept[0] for turn in erased):
-            refused, kept = {turn.fingerprint for turn in history.spoken_turns(kept[0])}, []
-        new = new if kept else []
-        if erased or (not match.is_found and roles.count("user") > 1):
-            is_tainted = bool(erased) or guards.has_erasures(scope)
-        else:
-            is_unvetted = "assistant" in roles and not batch.context_id
-            is_tainted = is_unvetted and guards.last_showed_erased(scope, session.id)
-        places = [None if index in left_out else history.at(index) for index in new]
-        if is_tainted:
-            places = [each and _without_thinking(each) for each in places]
-        incoming = list(filter(None, places))
-        gaps = {seq for seq, each in enumerate(places, session.last_seq + 1) if each is None}
-        # A reply that comes late, when the client has already sent it back, moves nothing.
-        is_late_reply = batch.context_id and not kept and match.is_active
-        parent_seq = None if is_late_reply else match.parent_seq
-        checkpoint = match.checkpoint(new)
+    find_new = _new_at_end if batch.history == "append" else _new_on_branch
+    new = find_new(database, scope, session, history)
     last = len(history) - 1
-    ends_erased = last in left_out and history.at(last).message.role != "assistant"
+    ends_erased = last in new.left_out and history.at(last).message.role != "assistant"
     matched = SessionState(scope.epoch, stored)
-    resent = Resent(history, user, matched, parent_seq, checkpoint, gaps, refused, ends_erased)
-    prepared = prepare_batch(database, user, incoming, batch.usage)
-    prepared = list(_with_free_ids(guards, scope, session, prepared))
+    resent = Resent(
+        history, user, matched, new.parent_seq, new.checkpoint, new.gaps, new.refused, ends_erased
+    )
+    prepared = prepare_batch(database, user, new.incoming, batch.usage)
+    prepared = list(_with_free_ids(WriteGuards(database), scope, session, prepared))
     return Write(prepared, context_id=batch.context_id, resent=resent)
+
+
+def _new_at_end(
+    database: Database, scope: Scope, session: StoredSession, history: SentHistory
+) -> _New:
+    """For an agent's own list, which never begins a branch."""
+    incoming, left_out = Appending(database, scope, session, history).find_new()
+    # A context's id tells at the commit whether the model thought about what was erased.
+    if not history.batch.context_id and (left_out or WriteGuards(database).has_erasures(scope)):
+        incoming = list(filter(None, map(_without_thinking, incoming)))
+    return _New(incoming, left_out, session.checkpoint)
+
+
+def _new_on_branch(
+    database: Database, scope: Scope, session: StoredSession, history: SentHistory
+) -> _New:
+    """For a whole conversation, which goes on from wherever it departs from the session."""
+    context_id, guards = history.batch.context_id, WriteGuards(database)
+    match = HistoryMatch(database, scope, session, history)
+    new, erased = match.find_new()
+    left_out = {index for turn in erased for index in range(turn.start, turn.stop)}
+    kept = [index for index in new if index not in left_out]
+    roles = [history.at(index).message.role for index in kept]
+
+    # A reply that was on its way when its question was erased is likely to repeat it.
+    refused: set[int] = set()
+    is_reply = context_id and set(roles) == {"assistant"}
+    if is_reply and any(turn.role != "assistant" and turn.stop == kept[0] for turn in erased):
+        refused, kept = {turn.fingerprint for turn in history.spoken_turns(kept[0])}, []
+    new = new if kept else []
+
+    if erased or (not match.is_found and roles.count("user") > 1):
+        is_tainted = bool(erased) or guards.has_erasures(scope)
+    else:
+        is_unvetted = "assistant" in roles and not context_id
+        is_tainted = is_unvetted and guards.last_showed_erased(scope, session.id)
+    places = [None if index in left_out else history.at(index) for index in new]
+    if is_tainted:
+        places = [each and _without_thinking(each) for each in places]
+    gaps = {seq for seq, each in enumerate(places, session.last_seq + 1) if each is None}
+
+    # A reply that comes late, when the client has already sent it back, moves nothing.
+    is_late_reply = context_id and not kept and match.is_active
+    parent_seq = None if is_late_reply else match.parent_seq
+    incoming = list(filter(None, places))
+    return _New(incoming, left_out, match.checkpoint(new), parent_seq, gaps, refused)
 
 
 def find_continued(database: Database, scope: Scope, history: SentHistory) -> str | None:
