@@ -3,16 +3,21 @@
 import struct
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 
 from sqlalchemy import Connection, Executable, Table, bindparam, select, text
 
 from memsvc.store.database import Database
 from memsvc.store.expressions import among
 from memsvc.store.scope import UserRef
-from memsvc.store.tables.erasures import tombstones
+from memsvc.store.tables.erasures import erasures, tombstones
 
 _FIND = select(tombstones.c.mark).where(
     tombstones.c.subject == bindparam("subject"), among(tombstones.c.mark, "marks")
+)
+_WHOLE_ERASURES = select(erasures.c.deleted_at, erasures.c.marks).where(
+    erasures.c.subject == bindparam("subject"),
+    erasures.c.kind.in_(["user", "session", "retention"]),
 )
 _ADD = {
     "sqlite": text(
@@ -76,6 +81,13 @@ class Marks:
     def is_session_erased(self, connection: Connection, name: str) -> bool:
         """Whether a session of that name, or the whole user, was ever erased."""
         return bool(find_tombstones(connection, self.subject, [self.subject, self.session(name)]))
+
+    def session_erased_at(self, connection: Connection, name: str) -> datetime | None:
+        """When that last happened, by the receipts."""
+        of_user, of_session = pack([self.subject]), pack([self.session(name)])
+        rows = connection.execute(_WHOLE_ERASURES, {"subject": self.subject})
+        dates = (at for at, marks in rows if of_user in marks or of_session in marks)
+        return max(dates, default=None)
 
     def _mark(self, *parts: str) -> int:
         digest = self.database.keyed_hash(self.user.app, self.user.name, *parts)

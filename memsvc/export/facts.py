@@ -8,7 +8,6 @@ from pydantic import BeforeValidator, Field, model_validator
 from sqlalchemy import bindparam
 
 from memsvc import limits
-from memsvc.conversations.history.merging import LAST_WHOLE_ERASURE
 from memsvc.erasure.tombstones import find_tombstones
 from memsvc.export.base import Line, RunningImport
 from memsvc.facts.extract.rules import FactKind
@@ -153,8 +152,8 @@ class _Restorer:
             return "erased earlier"
         # Erasing a user or a session leaves no tombstone for each of its pinned facts.
         if not line.source and marks.is_session_erased(scope.connection, line.session or ""):
-            erased_at = scope.run(LAST_WHOLE_ERASURE, subject=marks.subject).scalar()
-            if erased_at and line.created_at < erased_at:
+            erased_at = marks.session_erased_at(scope.connection, line.session or "")
+            if line.created_at < (erased_at or scope.now):
                 return "erased earlier"
         if any(row.origin == "removed" and not row.message_id for row in stored):
             return "a fact that was promoted here"

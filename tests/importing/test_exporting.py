@@ -143,6 +143,17 @@ def test_an_export_does_not_bring_an_erased_sessions_facts_back(history, bring, 
     assert "seat" not in {fact["key"] for fact in facts(client)}
 
 
+def test_a_fact_pinned_after_an_erasure_is_imported_after_another(history, bring, client):
+    client.delete(f"{USER}/sessions/later").raise_for_status()
+    line = {"type": "fact", "session": "later", "key": "meal", "value": "fish", "origin": "app"}
+    [old] = (each for each in map(json.loads, history.splitlines()) if each.get("key") == "seat")
+    pinned = old | line | {"created_at": clock.now().isoformat()}
+    add(client, "other", chat("Trains?"))
+    client.delete(f"{USER}/sessions/other").raise_for_status()
+    bring(history + lines(pinned).encode())
+    assert {"meal", "seat"} & {fact["key"] for fact in facts(client)} == {"meal"}
+
+
 def test_importing_it_again_changes_nothing(history, bring, client):
     report = bring(history)
     assert (report.messages, report.facts, report.summaries, report.skipped) == (0, 0, 0, [])

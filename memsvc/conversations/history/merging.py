@@ -5,22 +5,21 @@ Unlike a resent history, such a copy only adds to the session, and never begins 
 
 from collections import Counter
 from collections.abc import Sequence
-from datetime import datetime
 from enum import Enum, auto
 from functools import cached_property
 
-from sqlalchemy import bindparam, exists, func, select
+from sqlalchemy import bindparam, exists, select
 
 from memsvc.conversations.batches import Incoming
 from memsvc.conversations.history.erased import find_erased_contents, is_commonplace
-from memsvc.erasure.tombstones import Marks, find_tombstones, pack
+from memsvc.erasure.tombstones import Marks, find_tombstones
 from memsvc.llm.messages import Message, Text
 from memsvc.store.database import Database
 from memsvc.store.expressions import among
 from memsvc.store.fingerprints import fingerprint
 from memsvc.store.scope import Scope, select_stored, unexpired
 from memsvc.store.tables.conversations import messages, sessions
-from memsvc.store.tables.erasures import erasures, tombstones
+from memsvc.store.tables.erasures import tombstones
 
 _IDS = (
     select_stored(messages, messages.c.public_id)
@@ -33,12 +32,6 @@ _TEXTS = _IDS.add_columns(messages.c.text, unexpired(messages).label("is_live"))
 _CONTENTS = _IDS.add_columns(messages.c.seq, messages.c.fingerprint)
 _LAST_SEQ = select_stored(sessions, sessions.c.last_seq).where(sessions.c.name == bindparam("name"))
 _HAS_TOMBSTONES = select(exists().where(tombstones.c.subject == bindparam("subject")))
-LAST_WHOLE_ERASURE = select(func.max(erasures.c.deleted_at)).where(
-    erasures.c.subject == bindparam("subject"),
-    erasures.c.kind.in_(["user", "session", "retention"]),
-)
-"""When the user, or one of their sessions, was last erased."""
-_WHOLE_ERASURES = LAST_WHOLE_ERASURE.with_only_columns(erasures.c.deleted_at, erasures.c.marks)
 
 
 class Presence(Enum):
@@ -143,19 +136,11 @@ class Merger:
         erased = {place for place in telling if contents.intersection(telling[place])}
         if erased and was_erased:
             # The copy may hold more of that session than was ever stored, such as tool steps.
-            erased_at = self._erased_at(session)
+            erased_at = marks.session_erased_at(scope.connection, session) or scope.now
             said_at = {place: each.envelope.created_at for place, each in lacking.items()}
             last = max(erased)
             erased |= {p for p, at in said_at.items() if (at <= erased_at if at else p < last)}
         return erased
-
-    def _erased_at(self, session: str) -> datetime:
-        """When this session, or the whole user, was last erased."""
-        subject = self._marks.subject
-        of_user, of_session = pack([subject]), pack([self._marks.session(session)])
-        rows = self._scope.run(_WHOLE_ERASURES, subject=subject).all()
-        dates = (at for at, marks in rows if of_user in marks or of_session in marks)
-        return max(dates, default=self._scope.now)
 
     def _fingerprints(self, message: Message) -> list[int]:
         """A user's words may have been stored without their attachments."""
