@@ -23,6 +23,8 @@ CODES = {kind: code for code, kind in enumerate([*KINDS, DOUBTFUL, REMOVED])}
 """What the `kind` column holds. Those of statements are below the last two."""
 POSSIBLE, PLAUSIBLE, LIKELY = -7.5, -4.5, -1.0
 """Log-odds of a link."""
+MAYBE_A_CHANGE = -1.5
+"""Log-odds that a sentence replaces something said before, whatever that is."""
 MARKED = 100.0
 """In their place, on a link that the summary model made."""
 LINK_TYPE = np.dtype([("id", "<i8"), ("odds", "<f4")])
@@ -63,7 +65,7 @@ class Columns:
     changes: Mapping[int, Sequence[Link]]
     """By place, what may have changed a row, the likeliest first. It may name newer rows too."""
     changed: Mapping[int, Sequence[Link]]
-    """By place, what a row has plausibly changed, the likeliest first."""
+    """By place, what a row may have changed, the likeliest first."""
     holders: Callable[[Hashes], list[Holders]]
     """The places of the rows that have each term. It may name newer rows too."""
 
@@ -107,7 +109,7 @@ class ProfileIndex(Index):
     @property
     def nbytes(self) -> int:
         arrays = self._columns.nbytes + self.terms.nbytes + self.tags.nbytes
-        return _OBJECT_BYTES + _LINKS_BYTES * len(self._changes) + arrays
+        return _OBJECT_BYTES + _LINKS_BYTES * (len(self._changes) + len(self._changed)) + arrays
 
     def columns(self) -> Columns:
         terms = self.terms
@@ -156,9 +158,8 @@ class ProfileIndex(Index):
             # New lists, since a request may be reading the old ones.
             known = self._changes.get(earlier, ())
             self._changes[earlier] = sorted([*known, Link(odds, later)], reverse=True)
-            if odds > PLAUSIBLE:
-                known = self._changed.get(later, ())
-                self._changed[later] = sorted([*known, Link(odds, earlier)], reverse=True)
+            known = self._changed.get(later, ())
+            self._changed[later] = sorted([*known, Link(odds, earlier)], reverse=True)
 
 
 def _unpack(blobs: Sequence[bytes], dtype: np.dtype[Any]) -> tuple[NDArray[Any], NDArray[Any]]:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from memsvc.profile.classifiers import CORE_KINDS, Meaning
-from memsvc.profile.index import CODES, Columns
+from memsvc.profile.index import CODES, MAYBE_A_CHANGE, Columns
 from memsvc.profile.regression import unit
 from memsvc.recall.index.arrays import Floats, Mask, Rows, largest, rows_among
 from memsvc.store.tables.statements import DOUBTFUL
@@ -27,7 +27,7 @@ _IMPORTANCE = {
 }  # fmt: skip
 _IMPORTANCES = np.array([_IMPORTANCE.get(kind, 0) for kind in CODES], np.float32)
 _LASTING, _MOST_LASTING = 0.9, 4.0
-_CHANGE, _LEAST_CHANGE = 0.7, -1.5
+_CHANGE = 0.7
 _SAME_SESSION = 0.8
 _LENGTH = 1.2
 _TOPIC = 4.0
@@ -100,7 +100,7 @@ def _worth(rows: Columns, places: Rows) -> Floats:
     """Whatever the turn, and for the room that each takes."""
     worth: Floats = _IMPORTANCES[rows["kind"][places]]
     worth += _LASTING * rows["lasting"][places].clip(max=_MOST_LASTING)
-    worth += _CHANGE * (rows["change"][places] > _LEAST_CHANGE)
+    worth += _CHANGE * (rows["change"][places] > MAYBE_A_CHANGE)
     worth -= _LENGTH * np.log(rows["tokens"][places] + 10)
     return worth
 

@@ -44,10 +44,12 @@ class StatementSelection:
         """False if it does not fit with its changes."""
         return place in self._shown or self._take(self._chain(place, POSSIBLE), score)
 
-    def add_changed(self) -> None:
+    def add_changed(self, least_odds: float) -> None:
         """Adds the statements that the chosen ones changed, or those could be shown after them."""
         links = (self._rows.changed.get(later, ())[:_MOST_CHANGED] for later in self.scores)
-        for _, place in sorted((link for each in links for link in each), reverse=True):
+        for odds, place in sorted((link for each in links for link in each), reverse=True):
+            if odds <= least_odds:
+                break
             if place < len(self._rows) and self._visible[place] and self._rows.is_statement(place):
                 self.add(place, 0)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from memsvc.llm.tokens import estimate_text
 from memsvc.profile.classifiers import Need
-from memsvc.profile.index import CODES, LIKELY, PLAUSIBLE
+from memsvc.profile.index import CODES, LIKELY, MAYBE_A_CHANGE, PLAUSIBLE
 from memsvc.profile.overlaps import around, find_echoes, is_answer, without_bare_replies
 from memsvc.profile.ranking import Ranked, rank_core, rank_for_turn
 from memsvc.profile.selection import HEADING_TOKENS, LINE_TOKENS, StatementSelection
@@ -140,7 +140,13 @@ def _take_snippets(
             for span in spans.get(snippet.message_id, ())
             if span.start < snippet.stop and snippet.start < span.stop
         ]
-        statements = [span for span in within if profile.rows.is_statement(span.place)]
+        # Statements follow the snippets, so a change must join them to come after what it changes.
+        statements = [
+            span
+            for span in within
+            if profile.rows.is_statement(span.place)
+            or profile.rows["change"][span.place] > MAYBE_A_CHANGE
+        ]
         if statements and not any(around(snippet, statements)):
             if all(selection.add(span.place, snippet.score) for span in statements):
                 kept.add(snippet)

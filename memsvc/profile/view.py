@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
 from memsvc.profile.classifiers import Classifiers
-from memsvc.profile.index import CODES, Columns
+from memsvc.profile.index import CODES, PLAUSIBLE, POSSIBLE, Columns
 from memsvc.profile.overlaps import RowSpan
 from memsvc.profile.ranking import rank_core
 from memsvc.profile.selection import StatementSelection
@@ -43,9 +43,11 @@ class ProfileView:
         )
         selection.doubtful_odds = math.inf
         ranked = rank_core(self.rows, self.visible)
-        for tokens in (int(budget_tokens * _CURRENT_SHARE), budget_tokens):
-            selection.fill(ranked, tokens)
-            selection.add_changed()
+        selection.fill(ranked, int(budget_tokens * _CURRENT_SHARE))
+        selection.add_changed(PLAUSIBLE)
+        selection.fill(ranked, budget_tokens)
+        # A weak link gets only the room that nothing else wants.
+        selection.add_changed(POSSIBLE)
         return tuple(sorted(self.rows["id"][[*selection.scores]].tolist()))
 
     def load_core(self, ids: Collection[int]) -> list[Snippet]:

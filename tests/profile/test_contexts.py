@@ -180,6 +180,7 @@ def test_a_move_is_linked_and_leaves_no_bare_reply_behind(aiko):
             "火曜の夜は何しよう",
         ),
         ("I love a strong espresso.", "I'm not allowed caffeine any more.", "What shall I drink?"),
+        ("毎朝コーヒーを飲んでいます", "胃が痛くなるからやめた", "朝の飲み物、何がいいかな"),
     ],
 )
 def test_a_change_in_the_core_is_not_followed_by_what_it_changed(aiko, old, new, question):
@@ -187,6 +188,16 @@ def test_a_change_in_the_core_is_not_followed_by_what_it_changed(aiko, old, new,
     aiko.says(10, new)
     request = aiko.request(question)
     assert request.rindex(old) < request.index(new) < request.index("<current_date>")
+
+
+def test_a_change_that_is_no_statement_follows_what_it_changed(aiko):
+    old, new = "I drive a blue Corolla.", "Sold it yesterday, finally."
+    aiko.says(20, old)
+    aiko.says(10, new)
+    request = aiko.request("How often should I get my car serviced?")
+    assert aiko.texts() == [old]
+    assert request.index(old) < request.index(new)
+    assert request.count(new) == 1
 
 
 @pytest.mark.parametrize(
