@@ -17,6 +17,7 @@ from starlette.types import ASGIApp
 
 from memsvc.api.app import create_app
 from memsvc.cli.common import UserOption, plain
+from memsvc.cli.serving import KEEP_ALIVE_SECONDS
 from memsvc.cli.stores import open_memory
 from memsvc.errors import InvalidInput, MemsvcError
 from memsvc.jobs import running
@@ -58,9 +59,8 @@ def chat(
 @contextmanager
 def serving(app: ASGIApp) -> Iterator[str]:
     """The URL of the app, served on loopback by a thread of this process."""
-    # By default both ends drop an idle connection after five seconds, and a request can cross that.
     config = uvicorn.Config(
-        app, log_config=None, access_log=False, ws="none", timeout_keep_alive=75
+        app, log_config=None, access_log=False, ws="none", timeout_keep_alive=KEEP_ALIVE_SECONDS
     )
     server = uvicorn.Server(config)
     with socket.create_server(("127.0.0.1", 0)) as listener:

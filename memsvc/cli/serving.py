@@ -23,6 +23,8 @@ from memsvc.store.scope import UserRef
 commands = typer.Typer()
 
 _DRAIN_SECONDS = 30
+# Longer than clients and balancers keep a connection idle, so that they close first.
+KEEP_ALIVE_SECONDS = 75
 
 
 @commands.command()
@@ -55,8 +57,7 @@ def serve(
             access_log=False,
             log_config=None,
             ws="none",
-            # Longer than clients and balancers keep a connection idle, so that they close first.
-            timeout_keep_alive=75,
+            timeout_keep_alive=KEEP_ALIVE_SECONDS,
             timeout_graceful_shutdown=_DRAIN_SECONDS,
             timeout_worker_healthcheck=60,
         )
